@@ -1,0 +1,33 @@
+// The steps from checked Tensor IR to source text, in order. Each throws UserError where a promise of the
+// program, such as `@max_kernels`, cannot be kept.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/emit/library.h"
+#include "compiler/loops/program.h"
+#include "compiler/plan/plan.h"
+#include "compiler/tensor/function.h"
+
+namespace tdslc {
+
+struct CompileOptions {
+  std::map<std::string, int64_t> fixed_sizes;  // names that an export lacks are passed over
+  bool deterministic = false;
+  bool store_all = false;   // keep every named local in memory
+  bool tiny_tiles = false;  // for tests: small inputs reach every tail, split and ring
+};
+
+tensor::Function optimized(tensor::Function function, const CompileOptions& options);
+plan::Plan planned(const tensor::Function& function, Target target, const CompileOptions& options);
+loops::Program lowered(const tensor::Function& function, Target target, const CompileOptions& options);
+
+// The header, and one source a target, as file name and text.
+std::map<std::string, std::string> generated(const emit::LibraryName& name,
+                                             const std::vector<tensor::Function>& exports,
+                                             const std::vector<Target>& targets, const CompileOptions& options);
+
+}  // namespace tdslc

@@ -1,0 +1,31 @@
+name: tdsl
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Build
+  - bazel=7.7.1
+  - openjdk=21
+  - gxx=14
+  - sysroot_linux-64=2.28
+  - binutils
+  - lld=20.1.8
+  # Libraries. ANTLR's runtime ships GoogleTest 1.11's headers, hence that version.
+  - antlr=4.13.1
+  - antlr-cpp-runtime=4.13.1
+  - fmt=12
+  - gtest=1.11.0
+  - gmock=1.11.0
+  - cli11=2
+  - nlohmann_json=3
+  - xsimd=14
+  # Tests: generated CUDA is compiled without a GPU.
+  - cuda-nvcc=13.0
+  - cuda-cudart-static=13.0
+  - python=3.12
+  - numpy=2
+  # Linters
+  - clang-tools=20.1.8
+  - buildifier
+  - ruff
+  - mypy
