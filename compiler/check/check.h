@@ -1,0 +1,36 @@
+// Source text to Tensor IR. Each function throws a UserError that holds every diagnostic, rendered.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/tensor/function.h"
+
+namespace tdslc::check {
+
+struct CheckOptions {
+  // Searched in order, after the importing file's own folder.
+  std::vector<std::string> import_folders;
+  // The text of a module of the standard library, by its full name: "std.nn".
+  std::function<std::optional<std::string_view>(std::string_view module)> standard_module;
+  // Only this export is checked and returned. It is an error if the file has none of that name.
+  std::optional<std::string> entry;
+};
+
+struct Checked {
+  std::vector<tensor::Function> exports;  // in the file's order; may be none
+  std::vector<std::string> files_read;    // the file, then its imports, without the standard library
+  std::string warnings;                   // rendered; each ends in a newline
+};
+
+Checked check_file(const std::string& path, const CheckOptions& options);
+// As if the file at `path` held `text`.
+Checked check_text(const std::string& path, std::string text, const CheckOptions& options);
+
+// The file's syntax tree, one node a line. With an entry, that function's alone.
+std::string dump_syntax(const std::string& path, const std::optional<std::string>& entry = std::nullopt);
+
+}  // namespace tdslc::check
