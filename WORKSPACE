@@ -1,0 +1,5 @@
+workspace(name = "tdsl")
+
+load("//bazel:repositories.bzl", "tdsl_repositories")
+
+tdsl_repositories()

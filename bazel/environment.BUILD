@@ -1,0 +1,82 @@
+package(default_visibility = ["//visibility:public"])
+
+exports_files([
+    "antlr/antlr.jar",
+    "java.sh",
+    "nvcc.sh",
+])
+
+cc_library(
+    name = "antlr_runtime",
+    srcs = ["antlr/libantlr4-runtime.a"],
+    hdrs = glob(["antlr/include/**"]),
+    includes = ["antlr/include"],
+    linkopts = ["-pthread"],
+)
+
+cc_library(
+    name = "cli11",
+    hdrs = glob(["cli11/**"]),
+    includes = ["cli11"],
+)
+
+cc_library(
+    name = "cudart",
+    srcs = ["cuda/libcudart_static.a"],
+    hdrs = glob([
+        "cuda/include/*.h",
+        "cuda/include/*.hpp",
+        "cuda/include/crt/*",
+    ]),
+    includes = ["cuda/include"],
+    linkopts = [
+        "-ldl",
+        "-lrt",
+        "-pthread",
+    ],
+)
+
+cc_library(
+    name = "fmt",
+    srcs = ["fmt/format.cc"],
+    hdrs = glob(["fmt/fmt/*"]),
+    includes = ["fmt"],
+)
+
+cc_library(
+    name = "gtest",
+    testonly = True,
+    hdrs = glob(["gtest/**"]),
+    includes = ["gtest"],
+    linkopts = [
+        "-L%{prefix}/lib",
+        "-Wl,-rpath,%{prefix}/lib",
+        "-lgmock",
+        "-lgtest",
+        "-pthread",
+    ],
+)
+
+cc_library(
+    name = "gtest_main",
+    testonly = True,
+    linkopts = ["-lgtest_main"],
+    deps = [":gtest"],
+)
+
+cc_library(
+    name = "json",
+    hdrs = glob(["json/**"]),
+    includes = ["json"],
+)
+
+filegroup(
+    name = "xsimd_headers",
+    srcs = glob(["xsimd/**"]),
+)
+
+cc_library(
+    name = "xsimd",
+    hdrs = [":xsimd_headers"],
+    includes = ["xsimd"],
+)
