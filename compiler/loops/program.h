@@ -1,0 +1,84 @@
+// Loop IR for one export on one target: host steps that launch kernels.
+#pragma once
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "compiler/base/target.h"
+#include "compiler/loops/kernel.h"
+#include "compiler/plan/plan.h"
+
+namespace tdslc::loops {
+
+struct Step;
+using Steps = std::vector<Step>;
+
+// Does nothing if there are no tasks.
+struct Launch {
+  Kernel kernel;
+  sym::Expr tasks;        // a GPU's blocks
+  sym::Expr threads = 1;  // GPU: in a block
+  sym::Expr grain = 1;    // CPU: the fewest tasks that are worth a thread
+};
+
+// Names a number for the later steps of its list.
+struct Define {
+  sym::Expr index, value;
+  bool rounds_up_to_power_of_two = false;  // at least 1
+};
+
+// One way to run a kernel of the plan, and what it takes for granted.
+struct Variant {
+  std::vector<Value> conditions;  // of sizes
+  std::vector<int> contiguous;    // buffers
+  std::vector<int> aligned;       // buffers that start on 16 bytes
+  int compute_capability = 0;     // if set, the one that the GPU must have: 90
+  Steps steps;
+};
+
+// Runs the first variant that applies. The last always does.
+struct Choice {
+  std::vector<Variant> variants;
+};
+
+// As plan::Loop, with the flag a buffer.
+struct Loop {
+  tensor::Range range;
+  std::optional<int> flag;
+  Steps body;
+};
+
+struct Step : std::variant<Launch, Define, Choice, Loop, plan::Swap> {
+  using variant::variant;
+};
+
+struct Buffer : plan::Buffer {
+  std::vector<sym::Expr> strides;  // an argument's are variables; scratch is contiguous
+  sym::Expr scratch_offset;        // in bytes, a multiple of 256 from an address that is one too
+};
+
+struct Program {
+  Target target = Target::Cpu;
+  plan::Plan plan;              // with the tensors that lowering added
+  std::vector<Buffer> buffers;  // the plan's, then those that lowering added
+  Steps steps;
+  sym::Expr scratch_bytes;  // like every scratch offset and shape, of sizes and the three below
+
+  // The machine, as sizes.
+  sym::Expr processors = sym::Expr::new_size("processors");        // a CPU's threads, a GPU's SMs
+  sym::Expr cpu_lanes = sym::Expr::new_size("lanes");              // 4, 8 or 16; a C++ constant
+  sym::Expr cpu_registers = sym::Expr::new_size("registers");      // 16 or 32 vectors; a C++ constant
+};
+
+struct Options {
+  bool deterministic = false;
+  bool tiny_tiles = false;
+};
+
+Program lower(plan::Plan plan, Target target, const Options& options);
+
+// The most launches in one call, with a loop's body counted once.
+int count_launches(const Steps& steps);
+
+}  // namespace tdslc::loops
