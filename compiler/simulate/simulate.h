@@ -1,0 +1,18 @@
+// Runs a GPU's Loop IR without a GPU.
+#pragma once
+
+#include <cstdint>
+
+#include "compiler/interpret/array.h"
+#include "compiler/loops/program.h"
+
+namespace tdslc::simulate {
+
+// Gives the results and the updated inouts, as interpret::run does. The seed orders blocks and threads, and
+// an odd one also pads the arguments' strides and misaligns their addresses, so that general variants run.
+//
+// Throws UserError for a failed entry check or a subscript out of range. Throws InternalError, naming the
+// kernel, for an access that is out of bounds or misaligned, a race, a broken promise or a deadlock.
+interpret::Arrays run(const loops::Program& program, const interpret::Arrays& arguments, uint64_t seed);
+
+}  // namespace tdslc::simulate
