@@ -1,0 +1,69 @@
+#include "runtime/cpu/vec.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "runtime/vec_checks_test.h"
+
+namespace tdsl::checks {
+namespace {
+
+using Cpu = OnHost<kLanes>;
+
+TEST(CpuVec, ArithmeticIsTheScalars) { EXPECT_EQ(arithmetic<Cpu>(), ""); }
+TEST(CpuVec, CastsAreTheScalars) { EXPECT_EQ(casts<Cpu>(), ""); }
+TEST(CpuVec, FunctionsKeepTheirBounds) { EXPECT_EQ(functions<Cpu>(), ""); }
+TEST(CpuVec, LanesGoWhereTheyShould) { EXPECT_EQ(lanes_and_memory<Cpu>(), ""); }
+TEST(CpuVec, RandomNumbersAreTheScalars) { EXPECT_EQ(random_numbers<Cpu>(), ""); }
+
+TEST(CpuVec, FunctionsAreExactAtTheirPlainestPoints) {
+  using V = Vec<float, kLanes>;
+  EXPECT_EQ(lane(exp(V(0)), 0), 1);
+  EXPECT_EQ(lane(exp(V(-HUGE_VALF)), 0), 0);
+  EXPECT_EQ(lane(exp2(V(-126)), 0), 0x1p-126f);
+  EXPECT_EQ(lane(tanh(V(-20)), 0), -1);
+  EXPECT_TRUE(std::signbit(lane(tanh(V(-0.0f)), 0)));
+}
+
+TEST(CpuVec, FirstLanesTakesAnyCount) {
+  EXPECT_FALSE(any(first_lanes<kLanes>(INT64_MIN + 1)));
+  EXPECT_FALSE(any(!first_lanes<kLanes>(int64_t{1} << 40)));
+}
+
+template <class T>
+class CpuVecOf : public testing::Test {};
+using Widths = testing::Types<bool, int8_t, f16, bf16, float, int64_t, c64>;
+TYPED_TEST_SUITE(CpuVecOf, Widths);
+
+TYPED_TEST(CpuVecOf, TransposesAndStreamsAtAnyAlignment) {
+  const TypeParam* in = operands<TypeParam>()->at + kCount / 2;
+  for (const int shift : {0, 1}) {
+    TypeParam* out = results<TypeParam>().at + shift;
+    Vec<TypeParam, kLanes> rows[kLanes];
+    for (int i = 0; i < kLanes; ++i) rows[i] = load<kLanes>(in + i * kLanes);
+    transpose(rows);
+    for (int i = 0; i < kLanes; ++i) stream(out + i * kLanes, rows[i]);
+    stream_fence();
+    for (int i = 0; i < kLanes * kLanes; ++i) {
+      ASSERT_EQ(memcmp(out + i, in + i % kLanes * kLanes + i / kLanes, sizeof(TypeParam)), 0) << i;
+    }
+  }
+}
+
+TYPED_TEST(CpuVecOf, MaskedLanesTouchNoMemory) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  auto* pages =
+      static_cast<char*>(mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ASSERT_EQ(mprotect(pages + page, page, PROT_NONE), 0);
+  auto* last = reinterpret_cast<TypeParam*>(pages + page) - 1;
+  const TypeParam value = sample<TypeParam>(0, 9);
+  const auto mask = first_lanes<kLanes>(1);
+  store(last, Vec<TypeParam, kLanes>(value), 1, mask);
+  EXPECT_EQ(value_of(lane(load<kLanes>(last, 1, mask), 0)), value_of(value));
+  EXPECT_EQ(value_of(lane(gather(last, iota<kLanes>(0), mask), 1)), 0);
+  munmap(pages, 2 * page);
+}
+
+}  // namespace
+}  // namespace tdsl::checks
