@@ -12,7 +12,15 @@
 #include <string>
 #include <vector>
 
+#include "compiler/base/error.h"
+
 namespace tdslc::sym {
+
+// Arithmetic on expressions is exact. It throws this where a coefficient would not fit in 64 bits.
+class Overflow : public UserError {
+ public:
+  Overflow() : UserError("error: an expression of sizes or indices does not fit in 64 bits") {}
+};
 
 struct ExprNode;
 struct Term;
@@ -39,7 +47,8 @@ class Expr {
 
   std::span<const Expr> variables() const;  // sorted; stored with the node, so cheap
   bool uses(Expr variable) const;
-  bool uses_indices() const;  // false if it is made of sizes and constants alone
+  bool uses_indices() const;   // false if it is made of sizes and constants alone
+  int64_t complexity() const;  // about the number of atoms in its printed form
 
   // Structural, not numeric: for maps and for a stable order. Variables sort by age.
   bool operator==(const Expr& other) const = default;
@@ -78,6 +87,16 @@ Expr min(Expr a, Expr b);
 Expr max(Expr a, Expr b);
 Expr product(std::span<const Expr> factors);
 
+Expr expr_of(const Term& term);
+// The operation of an atom that is no variable, on other operands.
+Expr apply(Atom::Kind kind, Expr left, Expr right);
+
+// `a` as `b * quotient + remainder`, by long division of polynomials: (H * D + d, D) gives H and d.
+struct Division {
+  Expr quotient, remainder;
+};
+Division divide_terms(Expr a, Expr b);
+
 // Replaces variables, all at once.
 using Substitution = std::map<Expr, Expr>;
 Expr substitute(Expr expr, const Substitution& with);
@@ -88,6 +107,7 @@ struct Linear {
 };
 std::optional<Linear> linear_in(Expr expr, Expr variable);
 
+// Wraps, as the language's integers do.
 int64_t evaluate(Expr expr, const std::function<int64_t(Expr variable)>& value_of);
 
 // As TDSL source, with the fewest parentheses. Variables print their own names unless `name_of` is given.

@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "compiler/symbolic/expr.h"
+#include "compiler/symbolic/prover.h"
 
 namespace tdslc::sym {
 
 // A conjunction, cheap to copy. Proofs are sound but not complete: `false` means "not proved". They take
-// sizes as not negative, and arithmetic as exact. Their work is bounded.
+// sizes as not negative, and arithmetic as exact. Their work is bounded, and they never throw Overflow.
 class Facts {
  public:
   void assume_nonnegative(Expr expr);
@@ -20,8 +21,9 @@ class Facts {
 
   bool proves_nonnegative(Expr expr) const;
   bool proves_zero(Expr expr) const;
-  bool proves_equal(Expr a, Expr b) const { return a == b || proves_zero(a - b); }
-  bool proves_less(Expr a, Expr b) const { return proves_nonnegative(b - a - 1); }
+  bool proves_equal(Expr a, Expr b) const;
+  bool proves_less(Expr a, Expr b) const;
+  bool proves_at_most(Expr a, Expr b) const;
   bool proves_in_range(Expr expr, Expr extent) const;  // 0 <= expr < extent
   bool is_contradictory() const;
 
@@ -33,8 +35,9 @@ class Facts {
   std::optional<std::map<Expr, int64_t>> counterexample(Expr expr) const;
 
  private:
-  std::vector<Expr> nonnegative_;
-  std::vector<Expr> zero_;
+  void assume(Constraint constraint);
+
+  std::vector<Constraint> constraints_;
 };
 
 // An index that takes the values begin <= index < end.
@@ -43,7 +46,8 @@ struct IndexRange {
 };
 
 // Bounds that no longer use the given indices, and hold wherever all of those are in range. Later ranges
-// may use earlier indices. `exact` says that both are reached if no range is empty.
+// may use earlier indices. `exact` says that both are reached if no range is empty; it is
+// false where a range is empty for only some values of earlier indices.
 struct Bounds {
   Expr lowest, highest;
   bool exact = false;
