@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/base/type.h"
+#include "compiler/tensor/scalar.h"
 
 namespace tdslc::interpret {
 
@@ -20,5 +21,18 @@ struct Array {
 
 // By parameter or result name. A scalar has rank 0, and a size is an i64 of rank 0.
 using Arrays = std::map<std::string, Array>;
+
+// Throws UserError if the array is too large to allocate.
+Array zeros(Type type, std::vector<int64_t> shape);
+Array scalar_array(Type type, const tensor::Scalar& value);
+
+int64_t element_count(const Array& array);
+
+// By position in row-major order. The value is of the array's type.
+tensor::Scalar get(const Array& array, int64_t position);
+void set(Array& array, int64_t position, const tensor::Scalar& value);
+
+// As the language casts: with one rounding.
+Array converted(const Array& array, Type to);
 
 }  // namespace tdslc::interpret

@@ -18,7 +18,7 @@ enum class Storage : uint8_t { Free, Virtual, Stored };
 struct Tensor {
   std::string name;
   Type type = Type::F32;
-  std::vector<sym::Expr> shape;    // of sizes alone; never negative once the entry checks have passed
+  std::vector<sym::Expr> shape;     // of sizes alone; never negative once the entry checks have passed
   Storage storage = Storage::Free;  // what the source promised
   bool is_named = true;             // false for a temporary that the source has no name for
 };

@@ -21,7 +21,13 @@ std::vector<Value> reads_in(Value root);
 
 // Rebuilds from the leaves up. `rule` sees each node with its new operands, and gives what replaces it. A
 // node that `enter` refuses stays as it is.
-Value rewrite(Value root, const std::function<Value(Value)>& rule, const std::function<bool(Value)>& enter = {});
+Value rewrite(Value root, const std::function<Value(Value)>& rule,
+              const std::function<bool(Value)>& enter = {});
+
+// The same for several roots. Where `shortcut` gives a value, that replaces the node, whose operands are not
+// looked at. Either function may be empty.
+std::vector<Value> rewrite(std::span<const Value> roots, const std::function<Value(Value)>& rule,
+                           const std::function<Value(Value)>& shortcut);
 
 // Replaces whole nodes, without looking inside them or their replacements.
 Value replace(Value root, const std::unordered_map<Value, Value>& with);
@@ -38,7 +44,8 @@ Value expand(sym::Expr expr, const std::function<Value(sym::Expr variable)>& val
 // range: every read, check and reduction in it takes the guard on.
 Value guarded(Value root, Value guard);
 
-// The operands of a tree of `op`, left to right: the conjuncts of an And, the factors of a Mul.
+// The operands of a tree of `op`, left to right: the conjuncts of an And, the factors of a Mul. A
+// subtree met again is not opened again, and And, Or, Min and Max list no operand twice.
 std::vector<Value> flatten(Value root, Op op);
 
 // Adds what a condition says about indices and sizes. What is no conjunction of comparisons adds nothing.

@@ -126,7 +126,8 @@ struct Reduction {
 
 // Builders. They check types, keep arithmetic on Index nodes symbolic, and fold what is exact: operations
 // on constants that round once, casts that change nothing, and logic and selects on a constant condition.
-Value integer(Type type, int64_t value);               // wraps into an integer type or bool
+// Arithmetic on Index nodes that may wrap, or grows very long, becomes ordinary operations.
+Value integer(Type type, int64_t value);              // wraps into an integer type or bool
 Value number(Type type, std::complex<double> value);  // rounds once; into any type that can hold it
 Value boolean(bool value);
 Value index(sym::Expr expr);
