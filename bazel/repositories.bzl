@@ -60,6 +60,10 @@ def _environment_impl(ctx):
         "nvcc.sh": "'{0}/bin/nvcc' -ccbin '{0}/bin/x86_64-conda-linux-gnu-g++'",
     }.items():
         ctx.file(tool, "#!/bin/sh\nexec {} \"$@\"\n".format(command.format(prefix)), executable = True)
+
+    # As a test's `target_compatible_with`, this makes Bazel report it as skipped where there is no GPU.
+    has_gpu = ctx.path("/dev/nvidiactl").exists
+    ctx.file("gpu.bzl", "NEEDS_GPU = {}\n".format([] if has_gpu else ["@platforms//:incompatible"]))
     ctx.template("BUILD.bazel", Label(":environment.BUILD"), {"%{prefix}": prefix})
 
 _environment = repository_rule(implementation = _environment_impl, local = True)

@@ -1,0 +1,89 @@
+"""Runs the linters, or those that are named, on every file that git does not ignore."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ENVIRONMENT = Path(os.environ["CONDA_PREFIX"])
+
+
+def files(*patterns: str) -> list[str]:
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns]
+    listed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split("\0")
+    return [path for path in listed if Path(path).is_file()]
+
+
+def passes(*command: str) -> bool:
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    if done.returncode:
+        print(done.stdout, flush=True)
+    return done.returncode == 0
+
+
+def by_folder(paths: list[str]) -> list[list[str]]:
+    folders = defaultdict(list)
+    for path in paths:
+        folders[Path(path).parent].append(path)
+    return list(folders.values())
+
+
+def clang_format() -> bool:
+    return passes("clang-format", "--dry-run", "--Werror", *files("*.h", "*.cc", "*.cu", "*.cuh"))
+
+
+def clang_tidy() -> bool:
+    sources = files("*.cc")
+    generated = {f"bazel-bin/{Path(path).parent}" for path in files("*.tdsl")}
+    libraries = ["include", "include/antlr4-runtime", "targets/x86_64-linux/include"]
+    (gcc,) = ENVIRONMENT.glob("lib/gcc/x86_64-conda-linux-gnu/*/crtbegin.o")
+    flags = [
+        "-std=c++20",
+        "-march=native",
+        "-w",
+        "--target=x86_64-conda-linux-gnu",
+        f"--sysroot={ENVIRONMENT}/x86_64-conda-linux-gnu/sysroot",
+        f"--gcc-install-dir={gcc.parent}",
+        f"-idirafter{gcc.parent}/include",
+        "-I.",
+        *(f"-isystem{folder}" for folder in ["bazel-bin", *generated]),
+        *(f"-isystem{ENVIRONMENT / folder}" for folder in libraries),
+    ]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return all(list(pool.map(lambda path: passes("clang-tidy", "--quiet", path, "--", *flags), sources)))
+
+
+def buildifier() -> bool:
+    return passes(
+        "buildifier", "-mode=check", "-lint=warn", *files("*.bazel", "*.bzl", "*.BUILD", "WORKSPACE")
+    )
+
+
+def ruff() -> bool:
+    return passes("ruff", "check", *files("*.py")) & passes("ruff", "format", "--check", *files("*.py"))
+
+
+def mypy() -> bool:
+    # Scripts import their neighbours, so each folder is checked as a root of its own.
+    sources = files("*.py", ":!tests/", ":!*_test.py")
+    with tempfile.TemporaryDirectory() as cache:
+        return all([passes("mypy", "--cache-dir", cache, *folder) for folder in by_folder(sources)])
+
+
+def main() -> int:
+    tools: list[Callable[[], bool]] = [clang_format, buildifier, ruff, mypy, clang_tidy]
+    named = {tool.__name__.replace("_", "-"): tool for tool in tools}
+    if unknown := set(sys.argv[1:]) - set(named):
+        sys.exit(f"no linter is named {', '.join(unknown)}; choose from {', '.join(named)}")
+    results = {name: named[name]() for name in sys.argv[1:] or named}
+    for name, passed in results.items():
+        print(f"lint:{name} {'PASSED' if passed else 'FAILED'}")
+    return 0 if all(results.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
