@@ -49,6 +49,22 @@ TDSL_INLINE R tanh_f32(R x) {
   return R(U32(e / (e + 2)) | sign);
 }
 
+// x is 2^k * (1 + f), with 1 + f within a factor of sqrt(2) of 1, and f goes into a minimax polynomial.
+template <class R>
+TDSL_INLINE R log_f32(R x) {
+  TDSL_MAY_FUSE
+  constexpr uint32_t kRootOfHalf = 0x3f3504f3;
+  const I32 tiny = x < 0x1p-126f;
+  const U32 offset = U32(blend(tiny, x * 0x1p23f, x)) - kRootOfHalf;
+  const R k = __builtin_convertvector((I32(offset) >> 23) - (tiny & 23), R);
+  const R f = R((offset & 0x7fffff) + kRootOfHalf) - 1;
+  const R series = polynomial(f, -0.499999911f, 0.333339483f, -0.250017822f, 0.199621513f, -0.165701091f,
+                              0.149169251f, -0.143093601f, 0.0873943046f);
+  const R finite = k * 0.693147182f + (series * (f * f) + f);
+  const R special = blend(x == 0, splat<R>(-HUGE_VALF), R(I32(x) | (x < 0)));
+  return blend((x > 0) & (x < HUGE_VALF), finite, special);
+}
+
 template <class T>
 TDSL_INLINE Of<bool> is_subnormal_f64(Of<T> x) {
   if constexpr (sizeof(T) == 8) {
@@ -145,6 +161,19 @@ template <int N>
 TDSL_INLINE Vec<float, N> tanh(Vec<float, N> x) {
   return simd::make<float>(simd::tanh_f32(x.part[0]));
 }
+
+template <int N>
+TDSL_INLINE Vec<float, N> log(Vec<float, N> x) {
+  return simd::make<float>(simd::log_f32(x.part[0]));
+}
+
+#ifdef TDSL_NEON
+// xsimd's is only an estimate.
+template <int N>
+TDSL_INLINE Vec<float, N> sqrt(Vec<float, N> x) {
+  return simd::make<float>(vsqrtq_f32(x.part[0]));
+}
+#endif
 
 template <class T, int N>
 TDSL_INLINE Vec<T, N> rsqrt(Vec<T, N> x) {

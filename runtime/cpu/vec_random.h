@@ -2,7 +2,6 @@
 #pragma once
 
 #include "runtime/cpu/vec_math.h"
-#include "runtime/cpu/vec_memory.h"
 #include "runtime/random.h"
 
 namespace tdsl {
@@ -86,14 +85,26 @@ Vec<float, N> to_normal(U32 radius_bits, U32 angle_bits, U32 wanted) {
   return sqrt(Vec<float, N>(-2) * log(u)) * make<float>(sine);
 }
 
-// The words for N neighbours from at.d on, which is a multiple of 4, so that each block is used whole. So few
-// blocks are quicker in scalar registers.
-template <int N>
-U32 draw_whole_blocks(uint64_t seed, philox::Counters at) {
-  philox::Block blocks[N / 4];
-#pragma GCC unroll 4
-  for (int i = 0; i < N / 4; ++i, at.d += 4) blocks[i] = philox::draw(seed, at);
-  return assemble<uint32_t>([&](int i) { return &blocks[i / 4].word[i % 4]; }).part[0];
+// Whether a run is of whole blocks that need no hash.
+TDSL_INLINE bool is_plain_run(philox::Counters at) {
+  return at.d % 4 == 0 && philox::high(at.d >> 2 | (at.d + kLanes) >> 2 | at.c | at.b | at.a) == 0;
+}
+
+// The words of such a run. Each four lanes hold a block, so one multiplication serves a round.
+template <int... I>
+TDSL_INLINE U32 draw_plain_run(uint64_t seed, philox::Counters at, std::integer_sequence<int, I...>) {
+  const uint64_t first[] = {at.d >> 2 | at.c << 32, at.b | at.a << 32};
+  const uint64_t multipliers[] = {philox::kMultiplier0, philox::kMultiplier1};
+  const uint64_t key_steps[] = {philox::kKeyStep0, philox::kKeyStep1};
+  U64 x = {(first[I % 2] + (I % 2 == 0 ? I / 2 : 0))...};
+  U32 key = U32(U64{philox::low(seed >> I % 2 * 32)...});
+#pragma GCC unroll 10
+  for (int round = 0; round < philox::kRounds; ++round) {
+    const U32 products = U32(multiply_even(x, U64{multipliers[I % 2]...}));
+    x = U64(shuffle<Swap<3>>(products, products)) ^ (x >> 32 ^ U64(key));
+    key += U32(U64{key_steps[I % 2]...});
+  }
+  return U32(x);
 }
 
 template <int N>
@@ -131,7 +142,9 @@ inline Vec<float, N> normal(Vec<int64_t, N> seed, Counter... counters) {
 template <int N, class... Counter>
 inline Vec<uint32_t, N> random_bits_run(int64_t seed, Counter... counters) {
   const philox::Counters at = philox::pad(counters...);
-  if (at.d % 4 == 0) return simd::make<uint32_t>(simd::draw_whole_blocks<N>(static_cast<uint64_t>(seed), at));
+  if (simd::is_plain_run(at)) {
+    return simd::make<uint32_t>(simd::draw_plain_run(seed, at, std::make_integer_sequence<int, N / 2>()));
+  }
   const simd::Draws draws = simd::draw_run<N>(seed, at);
   return simd::make<uint32_t>(simd::pick(draws.blocks, draws.wanted));
 }
@@ -144,8 +157,8 @@ inline Vec<float, N> uniform_run(int64_t seed, Counter... counters) {
 template <int N, class... Counter>
 inline Vec<float, N> normal_run(int64_t seed, Counter... counters) {
   const philox::Counters at = philox::pad(counters...);
-  if (at.d % 4 != 0) return simd::to_normal<N>(simd::draw_run<N>(seed, at));
-  const simd::U32 bits = simd::draw_whole_blocks<N>(static_cast<uint64_t>(seed), at);
+  if (!simd::is_plain_run(at)) return simd::to_normal<N>(simd::draw_run<N>(seed, at));
+  const simd::U32 bits = random_bits_run<N>(seed, counters...).part[0];
   return simd::to_normal<N>(simd::shuffle<simd::Butterfly<1, 0>>(bits, bits),
                             simd::shuffle<simd::Butterfly<1, 1>>(bits, bits), simd::positions<simd::U32>());
 }

@@ -7,7 +7,15 @@
 
 #include <cstdint>
 #include <utility>
+
+// GCC 12 warns of its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <xsimd/xsimd.hpp>
+#pragma GCC diagnostic pop
 
 #include "runtime/scalar.h"
 
@@ -122,7 +130,7 @@ struct Zip {
   static constexpr int source(int i, int n) { return Half * n / 2 + i / 2 + i % 2 * n; }
 };
 
-// Blocks of Width lanes of `a`, swapped in pairs.
+// Lanes of `a` change places with those whose number differs in the bits of Width.
 template <int Width>
 struct Swap {
   static constexpr int source(int i, int) { return i ^ Width; }
