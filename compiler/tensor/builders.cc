@@ -184,6 +184,7 @@ Value cast(Type to, Value value) {
   if (value.type() == to) return value;
   if (value.is_constant()) return constant(to, convert(to, value.type(), scalar_of(value)));
   if (value.op() == Op::Cast && value[0].type() == to && survives(to, value.type())) return value[0];
+  if (value.op() == Op::Complex && to != Type::Bool && !is_complex(to)) return cast(to, value[0]);
   return Node::intern({.op = Op::Cast, .type = to, .operands = {value}});
 }
 
