@@ -21,19 +21,24 @@ cc_library(
 )
 
 cc_library(
-    name = "cudart",
-    srcs = ["cuda/libcudart_static.a"],
+    name = "cuda_headers",
     hdrs = glob([
         "cuda/include/*.h",
         "cuda/include/*.hpp",
         "cuda/include/crt/*",
     ]),
     includes = ["cuda/include"],
+)
+
+cc_library(
+    name = "cudart",
+    srcs = ["cuda/libcudart_static.a"],
     linkopts = [
         "-ldl",
         "-lrt",
         "-pthread",
     ],
+    deps = [":cuda_headers"],
 )
 
 cc_library(

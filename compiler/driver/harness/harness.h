@@ -1,0 +1,56 @@
+// What tdslc and the shared objects that it builds agree on. Both compile this file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "runtime/tdsl.h"
+
+namespace tdslc::harness {
+
+constexpr int kMostAxes = 16;
+
+// A scalar's or a size's data is in host memory, and a tensor's in the target's.
+struct Argument {
+  void* data = nullptr;
+  int64_t extents[kMostAxes] = {};
+};
+
+struct Call {
+  Argument* arguments = nullptr;  // the parameters, then the results
+  tdsl::Scratch scratch;
+  CUstream_st* stream = nullptr;
+  tdsl::Fault* fault = nullptr;
+  void (*kernel_done)(void* listener, const char* kernel) = nullptr;
+  void* listener = nullptr;
+  tdsl::Status status;
+};
+
+// `tdslc_sizes` sets the results' extents and the scratch's size. `tdslc_call` runs the export.
+using SizesFunction = void(Call& call);
+using CallFunction = void(Call& call, int64_t times);
+
+template <int Rank>
+tdsl::Extents<Rank> extents(const Argument& argument) {
+  tdsl::Extents<Rank> extents{};
+  if constexpr (Rank > 0) std::memcpy(extents.data(), argument.extents, sizeof extents);
+  return extents;
+}
+
+template <class T, int Rank>
+tdsl::View<T, Rank> view(const Argument& argument) {
+  return {static_cast<T*>(argument.data), extents<Rank>(argument)};
+}
+
+template <class T>
+T scalar(const Argument& argument) {
+  return *static_cast<const T*>(argument.data);
+}
+
+template <class Extents>
+void set_extents(Argument& argument, const Extents& extents) {
+  for (size_t axis = 0; axis < extents.size(); ++axis) argument.extents[axis] = extents[axis];
+}
+
+}  // namespace tdslc::harness

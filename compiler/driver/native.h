@@ -1,0 +1,57 @@
+// An export, compiled and loaded into this process.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "compiler/driver/device.h"
+#include "compiler/driver/elements.h"
+#include "compiler/driver/harness/harness.h"
+#include "compiler/loops/program.h"
+#include "compiler/tensor/function.h"
+
+namespace tdslc::driver {
+
+class NativeProgram {
+ public:
+  // `function` is what `program` was lowered from. A traced build reports each kernel's end.
+  NativeProgram(const tensor::Function& function, const loops::Program& program, bool is_traced = false);
+
+  Device& device() const { return device_; }
+
+ private:
+  friend class NativeCall;
+
+  tensor::Function function_;
+  Device& device_;
+  harness::SizesFunction* sizes_;
+  harness::CallFunction* call_;
+};
+
+// Arguments, results and scratch in the target's memory. A fault that the call reports is a UserError.
+class NativeCall {
+ public:
+  NativeCall(const NativeProgram& program, const Arrays& arguments);
+  NativeCall(const NativeCall&) = delete;
+
+  // Queues the calls, back to back.
+  void run(int64_t times = 1);
+  void run_traced(std::function<void(const char* kernel)> kernel_done);
+  // Waits for them, and reports a fault that the device recorded.
+  void finish();
+  // The results and the inouts.
+  Arrays outputs();
+
+ private:
+  void* allocate(size_t bytes, std::byte filling);
+  void check(const tdsl::Status& status) const;
+
+  const NativeProgram& program_;
+  Device& device_;
+  std::vector<Memory> memory_;
+  std::vector<harness::Argument> arguments_;
+  harness::Call call_;
+};
+
+}  // namespace tdslc::driver

@@ -1,0 +1,207 @@
+#include "compiler/driver/options.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+
+#include "compiler/driver/failure.h"
+
+namespace tdslc::driver {
+namespace {
+
+using Strings = std::vector<std::string>;
+
+std::pair<std::string, std::string> split_assignment(const std::string& text, std::string_view example) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos || equals + 1 == text.size()) {
+    throw UsageError(fmt::format("'{}' is not of the form NAME=VALUE, such as {}", text, example));
+  }
+  return {CLI::detail::trim_copy(text.substr(0, equals)), text.substr(equals + 1)};
+}
+
+Sizes parse_sizes(const Strings& list) {
+  Sizes sizes;
+  for (const std::string& item : list) {
+    auto [name, text] = split_assignment(item, "N=128");
+    std::erase_if(text, [](char each) { return each == '_' || each == ' '; });
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size() || value < 0) {
+      throw UsageError(
+          fmt::format("the size {} must be a whole number from 0 to 2^63 - 1, not '{}'", name, text));
+    }
+    if (!sizes.emplace(name, value).second) throw UsageError(fmt::format("the size {} is given twice", name));
+  }
+  return sizes;
+}
+
+Engine parse_engine(const std::string& name, const Strings& allowed) {
+  if (std::ranges::find(allowed, name) == allowed.end()) {
+    throw UsageError(
+        fmt::format("'{}' is no target of this command; choose from {}", name, fmt::join(allowed, ", ")));
+  }
+  return kEngines.at(name);
+}
+
+// Adds the flags that several subcommands share.
+class Command {
+ public:
+  Command(CLI::App& app, Options& options, const std::string& name, const std::string& summary)
+      : app_(*app.add_subcommand(name, summary)), options_(options) {}
+
+  CLI::App* operator->() { return &app_; }
+
+  Command& reads_source() {
+    app_.add_option("FILE", options_.file, "The .tdsl file")->required()->type_name("");
+    app_.add_option("-I", options_.import_folders, "Look for imports in this folder too")
+        ->allow_extra_args(false)
+        ->type_name("DIR");
+    app_.add_option("--entry", options_.entry, "Take this export alone")->type_name("NAME");
+    return *this;
+  }
+
+  Command& compiles() {
+    add_sizes("--fix", options_.fixed_sizes, "Compile for these sizes alone");
+    app_.add_flag("--deterministic", options_.deterministic,
+                  "Give the same bits on every run, for scatters too");
+    app_.add_flag("--tiny-tiles", options_.tiny_tiles,
+                  "Shrink schedules, so that small inputs reach every path");
+    return *this;
+  }
+
+  Command& takes_engine(const std::string& flag, Engine& engine, const Strings& allowed,
+                        std::string_view role) {
+    app_.add_option_function<std::string>(
+            flag, [&engine, allowed](const std::string& name) { engine = parse_engine(name, allowed); },
+            fmt::format("{} (default: {})", role, name_of(engine)))
+        ->type_name(fmt::to_string(fmt::join(allowed, "|")));
+    return *this;
+  }
+
+  Command& runs_on(const Strings& allowed) {
+    return takes_engine("--target", options_.target, allowed, "The target");
+  }
+
+  Command& takes_values() {
+    const auto add_values = [&values = options_.values](const Strings& list) {
+      for (const std::string& item : list) {
+        const auto [name, value] = split_assignment(item, "x=x.npy");
+        if (!values.emplace(name, value).second) throw UsageError(fmt::format("{} is given twice", name));
+      }
+    };
+    app_.add_option_function<Strings>(
+            "ARGUMENTS", add_values,
+            "NAME=VALUE, with a number, a list in brackets, FILE.npy or FILE.safetensors:KEY")
+        ->type_name("");
+    return *this;
+  }
+
+  Command& draws_inputs() {
+    add_sizes("--size", options_.sizes, "The sizes of the inputs that are drawn at random");
+    app_.add_option("--seed", options_.seed, "Draw other inputs")->type_name("NUMBER");
+    return *this;
+  }
+
+ private:
+  void add_sizes(const std::string& flag, Sizes& sizes, const std::string& summary) {
+    app_.add_option_function<Strings>(
+            flag, [&sizes](const Strings& list) { sizes = parse_sizes(list); }, summary)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("N=128,K=64");
+  }
+
+  CLI::App& app_;
+  Options& options_;
+};
+
+using Action = int (*)(const Options&);
+
+std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) {
+  std::map<std::string, Action> actions;
+  const auto declare = [&](const std::string& name, Action action, const std::string& summary) {
+    actions[name] = action;
+    return Command(app, options, name, summary);
+  };
+
+  Command compile =
+      declare("compile", compile_command, "Write FILE's header and sources (the default command)");
+  compile.reads_source().compiles();
+  compile->add_option("-o", options.output_folder, "Write into this folder (default: .)")->type_name("DIR");
+  options.targets = {Engine::Cpu, Engine::Cuda};
+  const auto set_targets = [&targets = options.targets](const Strings& names) {
+    targets.clear();
+    for (const std::string& name : std::set(names.begin(), names.end())) {
+      targets.push_back(parse_engine(name, {"cpu", "cuda"}));
+    }
+  };
+  compile->add_option_function<Strings>("--target", set_targets, "The targets (default: both)")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("cpu,cuda");
+  compile->add_option("--namespace", options.cpp_namespace, "The C++ namespace (default: FILE's name)")
+      ->type_name("NAME");
+  compile->add_flag("--runtime", options.write_runtime, "Write the runtime's headers there too");
+
+  declare("check", check_command, "Print each export's inferred signature, or the errors").reads_source();
+
+  Command run = declare("run", run_command, "Run an export on the given arguments");
+  run.reads_source().takes_values().runs_on({"cpu", "cuda", "ref", "cuda-sim"}).compiles();
+  run->add_option("-o", options.output_folder, "Write DIR/<name>.npy for each result, and print nothing")
+      ->type_name("DIR");
+  run->add_flag("--trace", options.trace, "Print each local's range of values, and each kernel's time");
+
+  Command test = declare("test", test_command, "Compare a target with the reference, on random data");
+  test.reads_source().takes_values().runs_on({"cpu", "cuda", "cuda-sim"}).compiles().draws_inputs();
+  test.takes_engine("--against", options.against, {"ref", "cpu"},
+                    "What to compare with; cpu is quick at large sizes");
+
+  Command bench = declare("bench", bench_command, "Time an export, beside this machine's ceilings");
+  bench.reads_source().takes_values().runs_on({"cpu", "cuda"}).compiles().draws_inputs();
+  bench->add_flag("--json", options.json, "Print a JSON object, without the ceilings");
+
+  Command explain = declare("explain", explain_command, "Show what is stored, what is fused, and why");
+  explain.reads_source().runs_on({"cpu", "cuda", "cuda-sim"}).compiles();
+  CLI::Option* stage = explain->add_option("--stage", options.stage, "Print one level of the compiler")
+                           ->check(CLI::IsMember({"ast", "tensor", "plan", "loops"}));
+  explain->add_flag("--json", options.json, "Print the plan's summary as a JSON object")->excludes(stage);
+
+  declare("runtime", runtime_command, "Write the headers that generated code includes")
+      ->add_option("-o", options.output_folder, "Write into this folder")
+      ->required()
+      ->type_name("DIR");
+  return actions;
+}
+
+}  // namespace
+
+int dispatch(std::vector<std::string> arguments) {
+  Options options;
+  CLI::App app(
+      "Compiles TDSL tensor programs to C++ and CUDA.\n`tdslc COMMAND --help` lists a command's flags.",
+      "tdslc");
+  app.require_subcommand(1);
+  const std::map<std::string, Action> actions = declare_commands(app, options);
+
+  if (arguments.empty()) throw UsageError("give a file or a command");
+  const std::string first = arguments.front();
+  if (!actions.contains(first) && first != "-h" && first != "--help") {
+    if (first.find_first_of("./-") == std::string::npos) {
+      throw UsageError(fmt::format("'{}' is neither a command nor a .tdsl file", first));
+    }
+    arguments.insert(arguments.begin(), "compile");
+  }
+  try {
+    app.parse(Strings(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  return actions.at(app.get_subcommands().front()->get_name())(options);
+}
+
+}  // namespace tdslc::driver

@@ -1,0 +1,151 @@
+#include "compiler/driver/toolchain.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cstdlib>
+#include <ranges>
+#include <vector>
+
+#include "compiler/driver/cache.h"
+#include "compiler/driver/embedded.h"
+#include "compiler/driver/failure.h"
+#include "compiler/driver/process.h"
+
+namespace tdslc::driver {
+namespace {
+
+using Command = std::vector<std::string>;
+
+constexpr std::string_view kHarnessFolder = "harness/";
+
+Command operator+(Command first, const Command& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Command words_of(const char* variable, std::string_view otherwise = {}) {
+  const char* value = std::getenv(variable);
+  Command words;
+  for (const auto word : std::views::split(value ? std::string_view(value) : "", ' ')) {
+    if (!word.empty()) words.emplace_back(word.begin(), word.end());
+  }
+  if (words.empty() && !otherwise.empty()) words.emplace_back(otherwise);
+  return words;
+}
+
+// nvcc hands its arguments to a shell. Builds run inside the cache and name its other folders by this
+// relative path, so that nothing of the user's paths gets there.
+std::string sibling(const std::string& folder) { return ".." + folder.substr(folder.rfind('/')); }
+
+std::string key_of(const Files& files) {
+  std::string key;
+  for (const auto& [name, text] : files) key += fmt::format("{} {}\n", name, digest(text));
+  return key;
+}
+
+class Compiler {
+ public:
+  explicit Compiler(const Device& device) : is_cuda_(device.target() == Target::Cuda) {
+    Command program = is_cuda_ ? words_of("NVCC", "nvcc") : words_of("CXX", "c++");
+    if (program[0].find('/') != std::string::npos) program[0] = absolute_path(program[0]);
+    if (is_cuda_) {
+      const int capability = device.compute_capability();
+      const std::string architecture = fmt::format("{}{}", capability, capability == 90 ? "a" : "");
+      command_ = program +
+                 Command{"-std=c++17", "-O2", "-Xcompiler=-fPIC",
+                         fmt::format("-gencode=arch=compute_{0},code=sm_{0}", architecture)} +
+                 words_of("TDSL_NVCCFLAGS");
+    } else {
+      command_ = program + Command{"-std=c++17", "-O2", "-march=native", "-fopenmp", "-fPIC", "-pipe"} +
+                 words_of("TDSL_CXXFLAGS");
+    }
+    // The predefined macros name the compiler's version, and what `native` means on this machine.
+    const Finished probe =
+        run(is_cuda_ ? program + Command{"--version"} : command_ + Command{"-dM", "-E", "-xc++", "/dev/null"},
+            ".");
+    if (!probe.succeeded) fail(fmt::format("{} does not work:\n{}{}", program[0], probe.output, advice()));
+
+    const Files runtime = runtime_files();
+    const std::string folder = cached_folder("runtime", key_of(runtime),
+                                             [&](const std::string& each) { write_files(each, runtime); });
+    command_.push_back("-I" + sibling(folder));
+    identity_ = fmt::format("{}\n{}", fmt::join(command_, "\n"), probe.output);
+  }
+
+  // The folder that holds `built.so`.
+  std::string build(const Files& sources, const std::string& main, bool with_prelude) const {
+    return cached_folder("build", identity_ + key_of(sources), [&](const std::string& folder) {
+      write_files(folder, sources);
+      const Command prelude =
+          with_prelude && !is_cuda_ ? Command{"-include", precompiled_prelude()} : Command{};
+      const Finished built = run(command_ + prelude + Command{"-shared", main, "-o", "built.so"}, folder);
+      if (built.succeeded) return;
+      const std::string problem =
+          fmt::format("{} failed on {}/{}:\n{}", command_[0], folder, main, built.output);
+      // A message with a line number is about the code. Any other is about the machine: a full disk, say.
+      if (built.output.find(is_cuda_ ? "): error" : ": error: ") == std::string::npos) fail(problem);
+      throw InternalError(problem);
+    });
+  }
+
+ private:
+  std::string precompiled_prelude() const {
+    const std::string folder = cached_folder("prelude", identity_, [&](const std::string& each) {
+      write_files(each, {{"prelude.h", "#include \"runtime/cpu/kernel.h\"\n"}});
+      const Finished built =
+          run(command_ + Command{"-xc++-header", "prelude.h", "-o", "prelude.h.gch"}, each);
+      if (!built.succeeded)
+        fail(fmt::format("{} cannot compile the runtime:\n{}{}", command_[0], built.output, advice()));
+    });
+    return sibling(folder) + "/prelude.h";
+  }
+
+  std::string advice() const {
+    return is_cuda_ ? "--target cuda needs the CUDA toolkit's nvcc, in PATH or named by NVCC"
+                    : "--target cpu needs a C++17 compiler with OpenMP, as c++ or named by CXX; --target ref "
+                      "needs none";
+  }
+
+  Finished run(const Command& command, const std::string& folder) const {
+    return run_process(command, folder, advice());
+  }
+
+  bool is_cuda_;
+  Command command_;
+  std::string identity_;
+};
+
+}  // namespace
+
+Files runtime_files() {
+  Files files;
+  for (const auto& [path, text] : embedded()) {
+    if (!path.starts_with(kHarnessFolder)) files.emplace(path, text);
+  }
+  return files;
+}
+
+std::string harness_file(std::string_view name) {
+  for (const auto& [path, text] : embedded()) {
+    if (path.starts_with(kHarnessFolder) && path.substr(kHarnessFolder.size()) == name)
+      return std::string(text);
+  }
+  throw InternalError(fmt::format("{} is not embedded", name));
+}
+
+SharedObject::SharedObject(const Device& device, const Files& sources, const std::string& main,
+                           Prelude prelude) {
+  const std::string folder = Compiler(device).build(sources, main, prelude == Prelude::Precompiled);
+  handle_ = dlopen((folder + "/built.so").c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle_) fail(fmt::format("cannot load the compiled program: {}", dlerror()));
+}
+
+void* SharedObject::symbol(const char* name) const {
+  void* found = dlsym(handle_, name);
+  if (!found) throw InternalError(fmt::format("the compiled program lacks {}", name));
+  return found;
+}
+
+}  // namespace tdslc::driver

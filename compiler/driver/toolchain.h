@@ -1,0 +1,37 @@
+// Builds source text with the host's C++ compiler or nvcc, and loads it.
+#pragma once
+
+#include <string>
+
+#include "compiler/driver/device.h"
+#include "compiler/driver/files.h"
+
+namespace tdslc::driver {
+
+// The headers that generated code includes: the runtime's, and xsimd's.
+Files runtime_files();
+
+// A file of harness/, by its name there.
+std::string harness_file(std::string_view name);
+
+// Stays loaded until the process ends.
+class SharedObject {
+ public:
+  enum class Prelude : uint8_t { None, Precompiled };  // whether runtime/cpu/kernel.h is included first
+
+  // Compiles `main`, which is one of the sources and may include the others and the runtime. Builds are
+  // cached.
+  SharedObject(const Device& device, const Files& sources, const std::string& main, Prelude prelude);
+
+  template <class Function>
+  Function* function(const char* name) const {
+    return reinterpret_cast<Function*>(symbol(name));
+  }
+
+ private:
+  void* symbol(const char* name) const;
+
+  void* handle_;
+};
+
+}  // namespace tdslc::driver
