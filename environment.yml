@@ -26,6 +26,7 @@ dependencies:
   - numpy=2
   # Linters
   - clang-tools=20.1.8
+  - clang-20=20.1.8 # the intrinsics' headers, which clang-tidy needs
   - buildifier
   - ruff
   - mypy

@@ -37,6 +37,9 @@ def clang_format() -> bool:
 
 
 def clang_tidy() -> bool:
+    # Sources include generated headers.
+    if not passes("./dev", "bazel", "build", "//..."):
+        return False
     sources = files("*.cc")
     generated = {f"bazel-bin/{Path(path).parent}" for path in files("*.tdsl")}
     libraries = ["include", "include/antlr4-runtime", "targets/x86_64-linux/include"]
@@ -48,7 +51,9 @@ def clang_tidy() -> bool:
         "--target=x86_64-conda-linux-gnu",
         f"--sysroot={ENVIRONMENT}/x86_64-conda-linux-gnu/sysroot",
         f"--gcc-install-dir={gcc.parent}",
+        # For GCC's omp.h, which gives this attribute arguments that Clang refuses.
         f"-idirafter{gcc.parent}/include",
+        "-D__malloc__(...)=",
         "-I.",
         *(f"-isystem{folder}" for folder in ["bazel-bin", *generated]),
         *(f"-isystem{ENVIRONMENT / folder}" for folder in libraries),
