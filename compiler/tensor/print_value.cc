@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
+#include <numeric>
 
 #include "compiler/tensor/print.h"
 #include "compiler/tensor/traverse.h"
@@ -230,7 +230,16 @@ ValuePrinter::Text ValuePrinter::checked_text(Value value) {
   std::erase_if(conditions, [](Value condition) {
     return condition.op() != Op::Less && condition.op() != Op::LessEqual;
   });
-  return text_given(value[0], conditions);
+  const size_t before = known_.size();
+  known_.insert(known_.end(), conditions.begin(), conditions.end());
+  Value inner = value[0];
+  if (inner.type() == Type::Bool) {  // an update's condition holds the tests too
+    const std::vector<Value> open = open_conjuncts(inner);
+    inner = std::accumulate(open.begin(), open.end(), boolean(true), both);
+  }
+  Text text = text_of(inner);
+  known_.resize(before);
+  return text;
 }
 
 std::vector<Value> ValuePrinter::open_conjuncts(Value condition) const {
