@@ -33,6 +33,8 @@ class Builder {
   std::vector<tensor::Range> rounds;                       // of the repeats round that block
   bool may_stop_early = false;                             // one of them has a `while`
 
+  Value path = tensor::boolean(true);  // the conditions round the calls that are being inlined
+
   std::map<const syntax::Definition*, std::optional<Object>> constants;  // none while it is being evaluated
   std::set<const syntax::Definition*> called;
   int depth = 0;  // of the checker's own recursion

@@ -17,6 +17,26 @@ namespace {
 using Kind = Expression::Kind;
 using syntax::Definition;
 
+// While it lives, statements are under the conditions round the call.
+class InsideCall {
+ public:
+  explicit InsideCall(const Context& caller)
+      : builder_(caller.builder),
+        origin_(builder_.origin),
+        path_(std::exchange(builder_.path, caller.path)) {}
+  InsideCall(const InsideCall&) = delete;
+  InsideCall& operator=(const InsideCall&) = delete;
+  ~InsideCall() {
+    builder_.origin = std::move(origin_);
+    builder_.path = path_;
+  }
+
+ private:
+  Builder& builder_;
+  tensor::Origin origin_;
+  Value path_;
+};
+
 Frame new_frame(Context& context, Symbol function, const Location& call) {
   const std::string& name = function.definition->name.text;
   int depth = 0;
@@ -251,11 +271,9 @@ std::vector<Operand> call_tensor_function(Context& context, Symbol function, con
   const std::vector<const Expression*> matched = match_arguments(definition, call);
   const std::vector<std::optional<Object>> arguments = evaluate_matched(context, matched);
   const std::vector<Variable*> updated = inout_variables(context, definition, matched, may_update);
+  const InsideCall inside(context);
   bind_arguments(context.builder, frame, matched, arguments);
-
-  const tensor::Origin origin = context.builder.origin;
   std::vector<Operand> results = check_body(context.builder, frame);
-  context.builder.origin = origin;
   for (size_t k = 0; k < updated.size(); ++k) {
     if (updated[k] != nullptr) updated[k]->object = frame.find(definition.parameters[k].name.text)->object;
   }

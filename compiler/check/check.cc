@@ -40,6 +40,13 @@ void refuse_derived(const Definition& definition, Diagnostics& diagnostics) {
   }
 }
 
+// A size parameter may be meant for constants alone, such as the number of an axis.
+bool can_stand_alone(Symbol function) {
+  const auto is_size = [](const syntax::Parameter& each) { return kind_of(each) == ParameterKind::Size; };
+  return generic_parameter(function) == nullptr &&
+         std::ranges::none_of(function.definition->parameters, is_size);
+}
+
 // What no export uses is checked as far as it can be without arguments.
 void check_unused(const Module& module, std::set<const Definition*> checked, Diagnostics& diagnostics) {
   for (const Definition& definition : module.file.definitions) {
@@ -49,7 +56,7 @@ void check_unused(const Module& module, std::set<const Definition*> checked, Dia
       check_constant(symbol, diagnostics);
     } else if (symbol.is(Definition::Kind::Derived)) {
       refuse_derived(definition, diagnostics);
-    } else if (symbol.is(Definition::Kind::TensorFunction) && generic_parameter(symbol) == nullptr) {
+    } else if (symbol.is(Definition::Kind::TensorFunction) && can_stand_alone(symbol)) {
       check_entry(symbol, diagnostics, checked);
     } else {
       continue;

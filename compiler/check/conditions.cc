@@ -1,7 +1,6 @@
 #include "compiler/check/conditions.h"
 
 #include <algorithm>
-#include <iterator>
 #include <set>
 #include <utility>
 
@@ -28,39 +27,6 @@ Value opposite(Value condition) {
       return tensor::apply(condition.op() == Op::Equal ? Op::NotEqual : Op::Equal,
                            {condition[0], condition[1]});
   }
-}
-
-// One term of `whole` over the term `part`, if there is one that it divides.
-std::optional<sym::Expr> term_quotient(sym::Expr whole, const sym::Term& part) {
-  std::vector<sym::Term> terms(whole.terms().begin(), whole.terms().end());
-  if (whole.constant_term() != 0) terms.push_back({whole.constant_term(), {}});
-  for (const sym::Term& term : terms) {
-    if (part.coefficient != -1 && term.coefficient % part.coefficient != 0) continue;
-    if (!std::ranges::includes(term.factors, part.factors)) continue;
-    std::vector<sym::Expr> rest;
-    std::ranges::set_difference(term.factors, part.factors, std::back_inserter(rest));
-    const sym::Expr coefficient = sym::floordiv(term.coefficient, part.coefficient);
-    return coefficient * sym::product(rest);
-  }
-  return std::nullopt;
-}
-
-// Long division of polynomials.
-std::optional<sym::Expr> polynomial_quotient(sym::Expr whole, sym::Expr part) {
-  constexpr int kMostSteps = 32;
-  sym::Term leading{part.constant_term(), {}};
-  for (const sym::Term& term : part.terms()) {
-    if (term.factors.size() >= leading.factors.size()) leading = term;
-  }
-  if (leading.coefficient == 0) return std::nullopt;
-  sym::Expr quotient = 0;
-  for (int step = 0; step < kMostSteps && whole != 0; ++step) {
-    const std::optional<sym::Expr> next = term_quotient(whole, leading);
-    if (!next) break;
-    quotient = quotient + *next;
-    whole = whole - *next * part;
-  }
-  return whole == 0 ? std::optional(quotient) : std::nullopt;
 }
 
 }  // namespace
@@ -156,7 +122,8 @@ std::vector<tensor::Range> ranges_for(std::vector<sym::Expr> indices, std::span<
 
 std::optional<sym::Expr> exact_quotient(sym::Expr whole, sym::Expr part, const sym::Facts& facts) {
   if (part == 0) return std::nullopt;
-  if (const std::optional<sym::Expr> quotient = polynomial_quotient(whole, part)) return quotient;
+  if (const sym::Division division = sym::divide_terms(whole, part); division.remainder == 0)
+    return division.quotient;
   // The other factor of a split that was made before: N over N // G is G.
   const sym::Atom* atom = part.atom();
   if (atom != nullptr && atom->kind == sym::Atom::Kind::FloorDiv && facts.proves_equal(atom->left, whole) &&

@@ -80,7 +80,7 @@ Declared IndexedDefinition::declaration(Context& context, const Statement& state
                                         const Expression& target) {
   const Expression& name = syntax::name_of_target(target);
   if (statement.combine != Statement::Combine::None)
-    fail_as_undefined(context, name, name.location, "so cannot be updated");
+    fail_as_undefined(context, name, name.location, "an update needs its old value");
   if (statement.condition)
     fail_as_undefined(context, name, statement.condition->location, "only an update can have a condition");
   const Variable* result = context.frame.find(name.text);

@@ -48,7 +48,7 @@ Object value_of_symbol(Context& context, Symbol symbol, const Location& use) {
   constants[symbol.definition] = std::nullopt;
   Frame frame{symbol, &context.frame, use};
   Context inner(context.builder, frame);
-  inner.ranges.clear();
+  inner.forget_place();
   try {
     return *(constants[symbol.definition] = evaluate(inner, *symbol.definition->value));
   } catch (Failure& failure) {

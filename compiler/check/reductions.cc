@@ -123,7 +123,7 @@ Operand reduce_custom(Context& context, Symbol symbol, const std::vector<Range>&
   const syntax::Definition& definition = *symbol.definition;
   const std::string& name = definition.name.text;
   Context plain(context.builder, context.frame);
-  plain.ranges.clear();
+  plain.forget_place();
   const auto merge_in = [&](Type type) {
     return inline_formula(plain, symbol,
                           {Operand{tensor::variable(type, 0)}, Operand{tensor::variable(type, 1)}}, location);
@@ -140,6 +140,7 @@ Operand reduce_custom(Context& context, Symbol symbol, const std::vector<Range>&
 
   Frame frame{symbol, &context.frame, location};
   Context inner(context.builder, frame);
+  inner.forget_place();
   try {
     const Location& place = definition.identity->location;
     const Operand identity = evaluate_scalar(inner, *definition.identity, "the value after 'from'");
@@ -221,11 +222,11 @@ Operand evaluate_reduction(Context& context, const Expression& reduction) {
   Context inner = context;
   inner.inference = &inference;
   inner.is_survey = true;
-  inner.path = tensor::boolean(true);
+
   visit(inner, reduction);
   infer_ranges(context.builder, inference);
   inner.is_survey = false;
-  inner.path = context.path;
+
   return visit(inner, reduction);
 }
 

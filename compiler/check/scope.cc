@@ -8,6 +8,34 @@
 
 namespace tdslc::check {
 
+namespace {
+
+// A survey's value has no guards, so it can be kept only if it needs none.
+bool is_final(Value condition) {
+  if (condition.has_variables() || condition.has_reductions()) return false;
+  return std::ranges::all_of(tensor::reads_in(condition),
+                             [](Value read) { return read.subscripts().empty(); });
+}
+
+Value without_indices(const Context& context) {
+  const std::vector<tensor::Range>& rounds = context.builder.rounds;
+  const auto is_round = [&](sym::Expr index) {
+    return std::ranges::find(rounds, index, &tensor::Range::index) != rounds.end();
+  };
+  Value path = tensor::boolean(true);
+  for (const Value condition : conjuncts_of(context.path)) {
+    if (std::ranges::all_of(condition.free_indices(), is_round)) path = tensor::both(path, condition);
+  }
+  return path;
+}
+
+}  // namespace
+
+void Context::forget_place() {
+  ranges.clear();
+  path = tensor::boolean(true);
+}
+
 Variable* Frame::find(const std::string& name) {
   const auto found = variables.find(name);
   return found == variables.end() ? nullptr : &found->second;
@@ -35,6 +63,12 @@ void Under::add(Value condition) {
     context_.path = tensor::both(context_.path, condition);
     return;
   }
+  // A scan's survey makes up values for its own tensors.
+  if (context_.scan_axes == nullptr) {
+    for (const Value conjunct : conjuncts_of(condition)) {
+      if (is_final(conjunct)) context_.path = tensor::both(context_.path, conjunct);
+    }
+  }
   std::vector<sym::Expr>& guarded = context_.guarded;
   for (const Value node : tensor::postorder(condition, [](Value each) { return each.op() != Op::Read; })) {
     if (node.op() != Op::Index) continue;
@@ -51,6 +85,7 @@ Object hoist(Context& context, const Expression& key, const std::function<Object
   }
   Context closed(context.builder, context.frame);
   closed.outer = &context;
+  closed.path = without_indices(context);
   Object object = compute(closed);
   if (context.inference != nullptr) context.inference->hoisted.emplace(&key, object);
   return object;

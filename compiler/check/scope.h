@@ -70,7 +70,8 @@ struct IndexBinding {
 };
 
 struct Context {
-  Context(Builder& owner, Frame& names) : builder(owner), frame(names), ranges(owner.rounds) {}
+  Context(Builder& owner, Frame& names)
+      : builder(owner), frame(names), ranges(owner.rounds), path(owner.path) {}
 
   Builder& builder;
   Frame& frame;
@@ -81,14 +82,15 @@ struct Context {
   bool is_survey = false;
   std::vector<sym::Expr> guarded;  // in a survey: the indices that enclosing conditions use
 
-  // After the survey.
-  std::vector<tensor::Range> ranges;   // of the indices in scope, outer ones first
-  Value path = tensor::boolean(true);  // the enclosing conditions
+  std::vector<tensor::Range> ranges;  // of the indices in scope, outer ones first
+  Value path;  // the enclosing conditions; in a survey, only those on scalars and sizes
 
   const std::vector<tensor::Scan::Axis>* scan_axes = nullptr;
   int scan_order = 0;
 
   const IndexBinding* find_index(const std::string& name) const;
+  // Leaves the enclosing ranges and conditions, for what means the same everywhere.
+  void forget_place();
   // With the ranges and the path.
   sym::Facts facts() const;
 };
@@ -111,8 +113,8 @@ class Under {
   size_t guarded_;
 };
 
-// Computes something that uses none of the statement's indices, once for both passes, and outside the
-// enclosing conditions. It may emit statements.
+// Computes something that uses none of the statement's indices, once for both passes, under those of the
+// enclosing conditions that use none either. It may emit statements.
 Object hoist(Context& context, const Expression& key, const std::function<Object(Context&)>& compute);
 
 // Adds the failure to the diagnostics, with the calls that led to the frame.
