@@ -16,13 +16,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little,
               "elements are copied to and from the low bytes of a word");
 
-template <typename T>
-T load(const Array& array, int64_t position) {
-  T value;
-  std::memcpy(&value, array.bytes.data() + position * sizeof(T), sizeof(T));
-  return value;
-}
-
 }  // namespace
 
 Array zeros(Type type, std::vector<int64_t> shape) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <map>
 #include <string>
 #include <vector>
@@ -31,6 +32,14 @@ int64_t element_count(const Array& array);
 // By position in row-major order. The value is of the array's type.
 tensor::Scalar get(const Array& array, int64_t position);
 void set(Array& array, int64_t position, const tensor::Scalar& value);
+
+// The raw bytes at a position, counted in units of T.
+template <typename T>
+T load(const Array& array, int64_t position) {
+  T value;
+  std::memcpy(&value, array.bytes.data() + position * sizeof(T), sizeof(T));
+  return value;
+}
 
 // As the language casts: with one rounding.
 Array converted(const Array& array, Type to);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "compiler/base/diagnostic.h"
 #include "compiler/symbolic/integers.h"
@@ -22,6 +23,10 @@ Op op_of(sym::Atom::Kind kind) {
   if (kind == sym::Atom::Kind::FloorDiv) return Op::FloorDiv;
   if (kind == sym::Atom::Kind::Mod) return Op::Mod;
   return kind == sym::Atom::Kind::Min ? Op::Min : Op::Max;
+}
+
+[[noreturn]] void fail_unchecked(const tensor::Tensor& tensor, int64_t subscript) {
+  throw InternalError(fmt::format("an unchecked read of {} has the subscript {}", tensor.name, subscript));
 }
 
 std::vector<Value> inputs_of(const Context& context, Value reduce) {
@@ -213,7 +218,7 @@ void Nest::run(const Tape& tape, size_t from) {
         result = general(step);
         break;
       case Kind::Read:
-        result = read(step);
+        read(step, result);
         break;
       case Kind::Check:
         if (registers[operands[1]].integer == 0) fail(step);
@@ -245,20 +250,30 @@ Scalar Nest::general(const Step& step) const {
                              std::span(operands).first(step.operands.size()));
 }
 
-Scalar Nest::read(const Step& step) const {
-  if (registers_[step.operands.back()].integer == 0) return {};
+void Nest::read(const Step& step, Scalar& result) const {
+  if (registers_[step.operands.back()].integer == 0) {
+    result = {};
+    return;
+  }
   const Array& array = *context_.arrays[step.id];
   int64_t position = 0;
-  for (size_t axis = 0; axis < array.shape.size(); ++axis) {
-    const int64_t subscript = registers_[step.operands[axis]].integer;
-    if (subscript < 0 || subscript >= array.shape[axis]) {
-      throw InternalError(fmt::format("an unchecked read of {} has subscript {} on axis {}, of extent {}",
-                                      context_.function.tensors[step.id].name, subscript, axis,
-                                      array.shape[axis]));
+  const int* operand = step.operands.data();
+  for (const int64_t extent : array.shape) {
+    const int64_t subscript = registers_[*operand++].integer;
+    if (subscript < 0 || subscript >= extent) [[unlikely]] {
+      fail_unchecked(context_.function.tensors[step.id], subscript);
     }
-    position = position * array.shape[axis] + subscript;
+    position = position * extent + subscript;
   }
-  return get(array, position);
+  // The two commonest types, without a call. A NaN takes the long way, which keeps its bits.
+  float value = NAN;
+  if (array.type == Type::F32) value = load<float>(array, position);
+  if (array.type == Type::BF16) value = std::bit_cast<float>(uint32_t{load<uint16_t>(array, position)} << 16);
+  if (std::isnan(value)) {
+    result = get(array, position);
+  } else {
+    result.real = value;
+  }
 }
 
 void Nest::reduce(const Step& step) {

@@ -81,7 +81,7 @@ class Nest {
   }
 
   void run(const Tape& tape, size_t from);
-  Scalar read(const Step& step) const;
+  void read(const Step& step, Scalar& result) const;
   Scalar general(const Step& step) const;
   void reduce(const Step& step);
   [[noreturn]] void fail(const Step& check) const;
