@@ -22,12 +22,12 @@ struct CompileOptions {
 };
 
 tensor::Function optimized(tensor::Function function, const CompileOptions& options);
-plan::Plan planned(const tensor::Function& function, Target target, const CompileOptions& options);
 loops::Program lowered(const tensor::Function& function, Target target, const CompileOptions& options);
 
 // The header, and one source a target, as file name and text.
 std::map<std::string, std::string> generated(const emit::LibraryName& name,
                                              const std::vector<tensor::Function>& exports,
-                                             const std::vector<Target>& targets, const CompileOptions& options);
+                                             const std::vector<Target>& targets,
+                                             const CompileOptions& options);
 
 }  // namespace tdslc

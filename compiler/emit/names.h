@@ -1,6 +1,7 @@
 // How the source's names, types and text are spelled in C++.
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -23,6 +24,7 @@ class Names {
 
  private:
   std::set<std::string> taken_;
+  std::map<std::string, int> copies_;
 };
 
 }  // namespace tdslc::emit

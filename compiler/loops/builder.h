@@ -70,26 +70,38 @@ class Builder {
 
   int memory_of(tensor::TensorId tensor);
   int allocate(Memory::Space space, const std::string& name, Type type, sym::Expr count);
+  // A Read of allocated memory, which can be substituted into like any other.
+  Value read_of(int memory, sym::Expr offset) const;
   Access access(int memory, sym::Expr offset, Value condition = tensor::boolean(true));
+  Access access(int memory, Value offset, Value condition);
   Access access(tensor::TensorId tensor, std::span<const Value> subscripts, Value condition);
-  Value load(const Access& from);
-  void store(const Access& to, Value value, Value streams = tensor::boolean(false));
+  // An access for each lane, even if all have one address.
+  Access for_each_lane(Access access);
+  Value load(Access from);
+  void store(Access to, Value value, Value streams = tensor::boolean(false));
 
   // Tidies the kernel and adds its launch to the variant.
   void launch_gpu(sym::Expr blocks, sym::Expr threads, const std::string& schedule);
   // `task_cost` is about a task's count of operations.
   void launch_cpu(sym::Expr tasks, sym::Expr task_cost, const std::string& schedule);
+  // A thread takes a multiple of `run` tasks, in order.
+  void launch_cpu_in_runs(sym::Expr tasks, sym::Expr run, const std::string& schedule);
 
  private:
   Value new_variable(const std::string& name, Type type, bool as_vector, bool is_mutable = false);
   Block nested(const std::function<void()>& body);
   Value known(Value value) const;
-  bool is_uniform(Value value);
+  bool is_leaf(Value value) const;
+  bool is_uniform(Value value) const;
+  bool is_evaluated_whole(Value node) const;
+  Value let_value(Value value, const std::string& name, bool as_vector);
+  Value active_mask();
 
   Value evaluate_node(Value node);
   Value evaluate_operation(Value node);
   Value evaluate_index(sym::Expr expr);
-  Value evaluate_lane_test(Value comparison);
+  std::optional<sym::Linear> as_lane_test(Value node) const;
+  bool is_random_run(Value node) const;
   Value evaluate_random_run(Value node);
   Value evaluate_read(Value read);
   Value evaluate_check(Value check);
@@ -104,11 +116,9 @@ class Builder {
   Kernel kernel_;
   sym::Expr lane_;
   std::optional<sym::Expr> active_lanes_;
-  std::vector<Block*> blocks_;                            // the open ones, outermost first
+  std::vector<Block*> blocks_;                           // the open ones, outermost first
   std::vector<std::unordered_map<Value, Value>> memos_;  // one for each
-  std::unordered_map<Value, bool> is_uniform_;
-  mutable std::unordered_map<Value, bool> has_vectors_;
-  std::map<int, tensor::TensorId> tensor_in_;  // by memory
+  std::map<int, tensor::TensorId> tensor_in_;            // by memory
 };
 
 // Comparisons of index expressions, as conditions.

@@ -77,7 +77,7 @@ struct Store {
   Value value;
   Value streams = tensor::boolean(false);  // CPU: a scalar that says to bypass the cache
 };
-// Combines a value into memory, lane after lane. Atomic on a GPU; on a CPU the thread owns the memory.
+// GPU: combines a value into memory atomically, lane after lane.
 struct Accumulate {
   Access to;
   Value value;
@@ -87,20 +87,21 @@ struct Accumulate {
 // The operations that Tensor IR has no node for.
 struct Call {
   enum class Function : uint8_t {
-    Broadcast,     // (scalar)
-    Iota,          // (first): first, first + 1, ...
-    FirstLanes,    // (count): a mask of the lanes below the count, which may be any i64
-    Any,           // (mask)
-    Lane,          // (vector, lane)
-    SumOfLanes,    // (vector)
-    MinOfLanes,    // (vector)
-    MaxOfLanes,    // (vector)
-    RandomBits,    // (seed, counters...), all scalars: the last counter goes up by one each lane
-    Uniform,       // likewise
-    Normal,        // likewise
-    ShuffleXor,    // (scalar, distance): from the thread of this warp whose number differs by that xor
-    ShuffleUp,     // (scalar, distance): from the thread that far below in this warp, else its own
-  };               // A shuffle is reached by all 32 threads of the warp.
+    Broadcast,   // (scalar)
+    Iota,        // (first): first, first + 1, ...
+    FirstLanes,  // (count): a mask of the lanes below the count, which may be any i64
+    Any,         // (mask)
+    Lane,        // (vector, lane)
+    SumOfLanes,  // (vector)
+    MinOfLanes,  // (vector)
+    MaxOfLanes,  // (vector)
+    RandomBits,  // (seed, counters...), all scalars: the last counter goes up by one each lane
+    Uniform,     // likewise
+    Normal,      // likewise
+    Divide,      // (a, b) in f32: may be 2 ulp from a / b
+    ShuffleXor,  // (scalar, distance): from the thread of this warp whose number differs by that xor
+    ShuffleUp,   // (scalar, distance): from the thread that far below in this warp, else its own
+  };  // A shuffle is reached by all 32 threads of the warp.
   int variable = 0;
   Function function = Function::Broadcast;
   std::vector<Value> arguments;
@@ -152,11 +153,11 @@ struct Kernel {
   std::vector<std::string> statements;  // the source that it computes
   std::string schedule;
 
-  sym::Expr lanes = 1;        // a constant on a GPU, and Program::cpu_lanes on a CPU
-  sym::Expr first, last;      // CPU: the kernel does the tasks first <= task < last
-  sym::Expr block, thread;    // GPU
-  int max_threads = 256;      // GPU: in a block
-  int resident_blocks = 0;    // GPU: if set, registers are limited so that an SM holds so many blocks
+  sym::Expr lanes = 1;      // a constant on a GPU, and Program::cpu_lanes on a CPU
+  sym::Expr first, last;    // CPU: the kernel does the tasks first <= task < last
+  sym::Expr block, thread;  // GPU
+  int max_threads = 256;    // GPU: in a block
+  int resident_blocks = 0;  // GPU: if set, registers are limited so that an SM holds so many blocks
   MatrixNeeds matrix_needs;
 
   std::vector<Variable> variables;

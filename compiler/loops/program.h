@@ -19,7 +19,7 @@ struct Launch {
   Kernel kernel;
   sym::Expr tasks;        // a GPU's blocks
   sym::Expr threads = 1;  // GPU: in a block
-  sym::Expr grain = 1;    // CPU: the fewest tasks that are worth a thread
+  sym::Expr grain = 1;    // CPU: a thread takes a multiple of this many tasks
 };
 
 // Names a number for the later steps of its list.
@@ -58,22 +58,36 @@ struct Buffer : plan::Buffer {
   sym::Expr scratch_offset;        // in bytes, a multiple of 256 from an address that is one too
 };
 
+std::vector<sym::Expr> contiguous_strides(const std::vector<sym::Expr>& shape);
+sym::Expr scratch_bytes_of(const plan::Buffer& buffer);  // rounded up to a multiple of 256
+
+// What one variant needs for its temporaries, after the plan's buffers.
+struct Workspace {
+  std::vector<Value> conditions;
+  sym::Expr bytes;
+};
+
 struct Program {
   Target target = Target::Cpu;
   plan::Plan plan;              // with the tensors that lowering added
   std::vector<Buffer> buffers;  // the plan's, then those that lowering added
   Steps steps;
-  sym::Expr scratch_bytes;  // like every scratch offset and shape, of sizes and the three below
+  // Scratch holds the plan's buffers, and then the largest workspace whose conditions hold. These, and every
+  // scratch offset and shape, are of sizes and the machine's numbers.
+  sym::Expr workspace_offset;
+  std::vector<Workspace> workspaces;
+  sym::Expr scratch_bytes;  // an upper bound: as if all conditions held
 
   // The machine, as sizes.
-  sym::Expr processors = sym::Expr::new_size("processors");        // a CPU's threads, a GPU's SMs
-  sym::Expr cpu_lanes = sym::Expr::new_size("lanes");              // 4, 8 or 16; a C++ constant
-  sym::Expr cpu_registers = sym::Expr::new_size("registers");      // 16 or 32 vectors; a C++ constant
+  sym::Expr processors = sym::Expr::new_size("processors");    // a CPU's threads, a GPU's SMs
+  sym::Expr cpu_lanes = sym::Expr::new_size("lanes");          // 4, 8 or 16; a C++ constant
+  sym::Expr cpu_registers = sym::Expr::new_size("registers");  // 16 or 32 vectors; a C++ constant
 };
 
 struct Options {
   bool deterministic = false;
   bool tiny_tiles = false;
+  bool fewest_kernels = false;  // only variants of one launch
 };
 
 Program lower(plan::Plan plan, Target target, const Options& options);

@@ -26,7 +26,14 @@ struct Output {
   tensor::Value value;
   tensor::Value condition = tensor::boolean(true);
   bool spans_inner = false;  // written at each point of the inner ranges, not once for all of them
+  bool is_stored = true;     // false for a scan's state that only its next step needs
+  std::optional<tensor::TensorId> base = {};  // of an update: what the cells not written keep
+  tensor::Update::Combine combine = tensor::Update::Combine::Overwrite;  // other only in a Scatter
 };
+
+// Every value in an output.
+std::vector<tensor::Value*> values_of(Output& output);
+std::vector<tensor::Value> values_of(const std::vector<Output>& outputs);
 
 // Lets a reduction share a pass with an earlier one that its terms depend on.
 struct Link {
@@ -71,11 +78,17 @@ struct Kernel {
   bool runs_along_inner = false;           // Reduce: memory is contiguous along `inner`, not along `axes`
   std::optional<Contraction> contraction;  // Contract
   std::vector<tensor::Scan::Axis> steps;   // Scan: `axes` are its lanes
-  tensor::Update::Combine combine = tensor::Update::Combine::Overwrite;  // Scatter
 
   std::vector<tensor::Origin> statements;
   std::vector<std::string> reasons;  // why other families declined
 };
+
+// What a read in a Scan kernel is to the step that makes it.
+enum class ScanRead : uint8_t { Input, ThisStep, PreviousStep, EarlierStep };
+ScanRead classify_scan_read(const Kernel& kernel, tensor::Value read);
+
+// The reads of a kernel's outputs and ranges.
+std::vector<tensor::Value> reads_of(const Kernel& kernel);
 
 struct Loop;
 // Exchanges the memory of two scratch buffers.
@@ -89,6 +102,7 @@ struct Loop {
   tensor::Range range;  // of sizes, scalar parameters and outer loops' indices
   std::optional<tensor::TensorId> flag;
   std::vector<Step> body;
+  tensor::Origin origin;
 };
 
 // Holds one tensor after another, all of one type and shape.

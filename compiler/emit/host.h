@@ -1,0 +1,22 @@
+// One export on one target: its kernels, and the host code that launches them.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "compiler/emit/names.h"
+#include "compiler/emit/writer.h"
+#include "compiler/loops/program.h"
+
+namespace tdslc::emit {
+
+// The parts of a source file.
+struct Source {
+  std::set<std::string> headers;
+  Names names;  // at namespace scope
+  Writer kernels, functions;
+};
+
+void write_export(Source& source, const loops::Program& program);
+
+}  // namespace tdslc::emit

@@ -1,0 +1,45 @@
+// An export's C++ functions, as callers see them, and the checks that they make on entry.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/emit/expression.h"
+#include "compiler/emit/writer.h"
+#include "compiler/loops/program.h"
+
+namespace tdslc::emit {
+
+// Names the arguments and sizes of one export, and writes the parts that depend on nothing else.
+class Entry {
+ public:
+  Entry(const loops::Program& program, Names taken);
+
+  void declare(Writer& out) const;
+  void define_sizes_function(Writer& out) const;
+  // Up to the first launch. `sizes` then holds what the sizes function gave.
+  void open_call(Writer& out, const std::set<sym::Expr>& used_sizes) const;
+
+  const Scope& scope() const { return scope_; }
+  // The view or scalar that an argument's buffer is.
+  const std::string& argument_of(const plan::Buffer& buffer) const;
+
+ private:
+  std::vector<std::string> call_parameters(bool with_defaults) const;
+  std::vector<std::string> sizes_parameters() const;
+  std::string sizes_type() const;
+  void declare_with_defaults(Writer& out) const;
+  void bind_sizes(Writer& out, bool from_views, std::set<sym::Expr> used) const;
+  void check_inputs(Writer& out) const;
+  void check_extents(Writer& out, const std::string& name, const tensor::Tensor& tensor,
+                     const std::string& extents, bool in_sizes) const;
+  void measure_scratch(Writer& out) const;
+
+  const loops::Program& program_;
+  const tensor::Function& function_;
+  Scope scope_;
+  std::string name_, quoted_name_, target_type_;
+  std::vector<std::string> parameters_, results_;
+};
+
+}  // namespace tdslc::emit

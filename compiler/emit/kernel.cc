@@ -1,0 +1,354 @@
+#include "compiler/emit/kernel.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "compiler/emit/matrix.h"
+#include "compiler/loops/walk.h"
+
+namespace tdslc::emit {
+
+using namespace loops;
+
+namespace {
+
+constexpr int64_t kStaticSharedBytes = 48 << 10;
+constexpr size_t kLongestStatement = 400;  // characters of source in a kernel's heading
+constexpr size_t kMostStatements = 24;
+
+class KernelWriter {
+ public:
+  KernelWriter(Writer& out, const Program& program, const Kernel& kernel)
+      : out_(out),
+        program_(program),
+        kernel_(kernel),
+        interface_(interface_of(kernel)),
+        is_gpu_(program.target != Target::Cpu) {
+    bind_machine(scope_, program);
+    lanes_ = scope_(kernel.lanes);
+    memories_.resize(kernel.memories.size());
+    for (const int memory : interface_.memories)
+      memories_[memory] = scope_.names().fresh(kernel.memories[memory].name);
+  }
+
+  KernelParameters write(const std::string& name) {
+    write_heading();
+    const std::string bounds = kernel_.resident_blocks == 0
+                                   ? fmt::to_string(kernel_.max_threads)
+                                   : fmt::format("{}, {}", kernel_.max_threads, kernel_.resident_blocks);
+    out_.open_list(is_gpu_ ? fmt::format("__global__ void __launch_bounds__({}) {}{}(", bounds,
+                                         matrix_attributes(kernel_), name)
+                           : fmt::format("TDSL_KERNEL void {}(", name),
+                   declare_parameters(), ") {");
+    declare_memories();
+    if (is_gpu_) declare_position();
+    write(kernel_.body);
+    if (streams_) out_.line("tdsl::stream_fence();");
+    out_.close();
+    return parameters_;
+  }
+
+  void operator()(const Let& let) { define(let.variable, scope_(let.value)); }
+
+  void operator()(const Assign& assign) {
+    out_.line("{} = {};", scope_(leaf(assign.variable)), scope_(assign.value));
+  }
+
+  void operator()(const LetIndex& let) {
+    const auto expr = let.value.as_index();
+    const std::string value = expr ? scope_(*expr, let.is_natural) : scope_(let.value);
+    out_.line("const int64_t {} = {};",
+              scope_.bind(let.index, let.is_natural || (expr && scope_.is_natural(*expr))), value);
+  }
+
+  void operator()(const Load& load) {
+    const Access& from = load.from;
+    const Type type = kernel_.memories[from.memory].type;
+    std::string value =
+        !from.is_vector ? element(from)
+        : from.lane_offsets
+            ? fmt::format("tdsl::gather({}, {}, {})", address(from), scope_(from.lane_offsets), mask(from))
+            : fmt::format("tdsl::load<{}>({}{})", lanes_, address(from), stride_and_mask(from));
+    if (!from.condition.is(1)) {
+      const std::string zero = scope_(tensor::number(type, 0));
+      value =
+          fmt::format("{} ? {} : {}", condition(from), value, from.is_vector ? broadcast(type, zero) : zero);
+    }
+    define(load.variable, value);
+  }
+
+  void operator()(const Store& store) {
+    const Access& to = store.to;
+    const std::string value = scope_(store.value);
+    streams_ |= !store.streams.is(0);
+    write_if(
+        to, !to.is_vector         ? fmt::format("{} = {};", element(to), value)
+            : to.lane_offsets     ? fmt::format("tdsl::scatter({}, {}, {}, {});", address(to),
+                                                scope_(to.lane_offsets), value, mask(to))
+            : store.streams.is(1) ? fmt::format("tdsl::stream({}, {});", address(to), value)
+            : !store.streams.is(0)
+                ? fmt::format("tdsl::store_or_stream({}, {}, {});", scope_(store.streams), address(to), value)
+                : fmt::format("tdsl::store({}, {}{});", address(to), value, stride_and_mask(to)));
+  }
+
+  void operator()(const Accumulate& accumulate) {
+    constexpr std::string_view kCombines[] = {"", "kAdd", "kMul", "kMax", "kMin"};
+    const Access& to = accumulate.to;
+    std::string arguments = scope_(accumulate.value);
+    if (to.is_vector && (!to.is_whole || kernel_.memories[to.memory].space != Memory::Space::Global)) {
+      const std::string offsets = to.lane_offsets ? scope_(to.lane_offsets)
+                                                  : fmt::format("tdsl::mul(tdsl::iota<{}>(0), {})", lanes_,
+                                                                broadcast(Type::I64, scope_(to.lane_stride)));
+      arguments = fmt::format("{}, {}, {}", offsets, arguments, mask(to));
+    }
+    write_if(to, fmt::format("tdsl::accumulate<tdsl::Combine::{}>({}, {});",
+                             kCombines[static_cast<size_t>(accumulate.combine)], address(to), arguments));
+  }
+
+  void operator()(const Call& call) {
+    // In the order of Call::Function. Those that make a vector from scalars are told its length.
+    constexpr std::string_view kFunctions[] = {"",
+                                               "iota<>",
+                                               "first_lanes<>",
+                                               "any",
+                                               "lane",
+                                               "reduce_add",
+                                               "reduce_min",
+                                               "reduce_max",
+                                               "random_bits_run<>",
+                                               "uniform_run<>",
+                                               "normal_run<>",
+                                               "divide",
+                                               "shuffle_xor",
+                                               "shuffle_up"};
+    std::vector<std::string> arguments;
+    for (const Value argument : call.arguments) arguments.push_back(scope_(argument));
+    if (call.function == Call::Function::Broadcast) {
+      const Value scalar = call.arguments[0];
+      const std::string vector = broadcast(scalar.type(), arguments[0]);
+      const bool is_name = scalar.op() == tensor::Op::Variable && !kernel_.variables[scalar.id()].is_mutable;
+      return is_name || scalar.is_constant() ? scope_.bind(leaf(call.variable), vector, true)
+                                             : define(call.variable, vector);
+    }
+    if (call.function == Call::Function::Lane)
+      arguments[1] = fmt::format("static_cast<int>({})", arguments[1]);
+    std::string function(kFunctions[static_cast<size_t>(call.function)]);
+    if (function.ends_with('>')) function.insert(function.size() - 1, lanes_);
+    define(call.variable, fmt::format("tdsl::{}({})", function, fmt::join(arguments, ", ")));
+  }
+
+  void operator()(const For& loop) {
+    const std::string begin = scope_(loop.begin);
+    const std::string index = scope_.bind(loop.index, scope_.is_natural(loop.begin));
+    if (loop.unrolls) out_.lines(is_gpu_ ? "#pragma unroll" : "#pragma GCC unroll 64");
+    out_.open("for (int64_t {0} = {1}; {0} < {2}; {3}) {{", index, begin, scope_(loop.end),
+              loop.step == 1 ? "++" + index : index + " += " + scope_(loop.step));
+    write(loop.body);
+    out_.close();
+  }
+
+  void operator()(const If& branch) {
+    out_.open("if ({}) {{", scope_(branch.condition));
+    write(branch.yes);
+    if (!branch.no.empty()) out_.reopen("} else {");
+    write(branch.no);
+    out_.close();
+  }
+
+  void operator()(const Barrier& /*barrier*/) { out_.line("__syncthreads();"); }
+
+  void operator()(const Check& check) {
+    out_.line("tdsl::check({}, {}, {}, {}, {});", fault_, sites_.at(check.site), scope_(check.ok),
+              scope_(check.subscript), scope_(program_.plan.function.sites[check.site].extent));
+  }
+
+  void operator()(const LetDistanceToLine& let) {
+    out_.line("const int64_t {} = tdsl::distance_to_line({});", scope_.bind(let.index, true),
+              address(let.at));
+  }
+
+  void operator()(const CopyTransposed& copy) {
+    out_.list("tdsl::copy_transposed(",
+              {address(copy.to), scope_(copy.to_stride), address(copy.from), scope_(copy.from_stride),
+               scope_(copy.rows), scope_(copy.columns)},
+              ");");
+  }
+
+  void operator()(const Matrix& matrix) { write_matrix(context(), matrix); }
+
+ private:
+  KernelContext context() { return {program_, kernel_, scope_, memories_, out_}; }
+  Value leaf(int variable) const { return tensor::variable(kernel_.variables[variable].type, variable); }
+
+  void write(const Block& block) {
+    for (const Statement& statement : block) std::visit(*this, statement);
+  }
+
+  void write_heading() {
+    for (size_t k = 0; k < std::min(kernel_.statements.size(), kMostStatements); ++k) {
+      const std::string& text = kernel_.statements[k];
+      out_.lines(comment(text.size() <= kLongestStatement
+                             ? text
+                             : text.substr(0, text.rfind(' ', kLongestStatement)) + " ..."));
+    }
+    if (kernel_.statements.size() > kMostStatements)
+      out_.line("// ... and {} more", kernel_.statements.size() - kMostStatements);
+    out_.line("//");
+    out_.lines(comment(kernel_.schedule + "."));
+  }
+
+  std::vector<std::string> declare_parameters() {
+    std::vector<std::string> declared;
+    for (const int memory : interface_.memories) {
+      const Memory& source = kernel_.memories[memory];
+      if (source.space != Memory::Space::Global) continue;
+      parameters_.buffers.push_back(source.buffer);
+      declared.push_back(fmt::format("{}{}* __restrict__ {}",
+                                     interface_.written.contains(memory) ? "" : "const ",
+                                     cpp_type(source.type), memories_[memory]));
+    }
+    std::set<sym::Expr> numbers = interface_.numbers;
+    for_each_statement(kernel_.body, [&](const Statement& statement, const Parts&) {
+      const auto* check = std::get_if<Check>(&statement);
+      if (check == nullptr) return;
+      sites_[check->site] = "";
+      std::ranges::copy(program_.plan.function.sites[check->site].extent.variables(),
+                        std::inserter(numbers, numbers.end()));
+    });
+    for (const sym::Expr number : numbers) {
+      if (number == program_.cpu_lanes || number == program_.cpu_registers) continue;
+      parameters_.numbers.push_back(number);
+      declared.push_back("int64_t " + scope_.bind(number));
+    }
+    for (const Uniform& uniform : kernel_.uniforms) {
+      const std::string name = scope_.names().fresh(kernel_.variables[uniform.variable].name);
+      scope_.bind(leaf(uniform.variable), name, false);
+      parameters_.uniforms.push_back(uniform.value);
+      declared.push_back(fmt::format("{} {}", cpp_type(uniform.value.type()), name));
+    }
+    if (!sites_.empty()) declared.push_back("tdsl::Fault* " + (fault_ = scope_.names().fresh("fault")));
+    for (auto& [site, name] : sites_) {
+      parameters_.sites.push_back(site);
+      declared.push_back("const char* " + (name = scope_.names().fresh("site")));
+    }
+    if (is_gpu_) {
+      std::ranges::copy(matrix_parameters(context()), std::back_inserter(declared));
+    } else {
+      for (const sym::Expr end : {kernel_.first, kernel_.last})
+        declared.push_back("int64_t " + scope_.bind(end, true));
+    }
+    return declared;
+  }
+
+  void declare_position() {
+    std::set<sym::Expr> used;
+    for_each_statement(kernel_.body,
+                       [&](const Statement&, const Parts& parts) { add_variables(parts, used); });
+    if (used.contains(kernel_.block))
+      out_.line("const int64_t {} = blockIdx.x;", scope_.bind(kernel_.block, true));
+    if (used.contains(kernel_.thread))
+      out_.line("const int64_t {} = threadIdx.x;", scope_.bind(kernel_.thread, true));
+  }
+
+  void declare_memories() {
+    const auto bytes_of_memory = [&](int memory) {
+      return *kernel_.memories[memory].count.constant() * bytes_of(kernel_.memories[memory].type);
+    };
+    // Swizzled tiles repeat every 1024 bytes.
+    const auto alignment_of = [&](int memory) { return bytes_of_memory(memory) % 1024 == 0 ? 1024 : 16; };
+    std::vector<int> shared;
+    for (const int memory : interface_.memories) {
+      const Memory& source = kernel_.memories[memory];
+      if (source.space == Memory::Space::Shared) shared.push_back(memory);
+      if (source.space != Memory::Space::Private) continue;
+      out_.line("alignas({}) {} {}[{}];", is_gpu_ ? 16 : 64, cpp_type(source.type), memories_[memory],
+                constant(source.count));
+    }
+    std::ranges::stable_sort(shared, std::greater(), alignment_of);
+    std::vector<int64_t> offsets = {0};
+    for (const int memory : shared)
+      offsets.push_back((offsets.back() + bytes_of_memory(memory) + 15) / 16 * 16);
+    if (offsets.back() > kStaticSharedBytes) {
+      parameters_.shared_bytes = offsets.back();
+      out_.line("extern __shared__ __align__(1024) char dynamic_shared[];");
+    }
+    for (size_t k = 0; k < shared.size(); ++k) {
+      const Memory& source = kernel_.memories[shared[k]];
+      if (parameters_.shared_bytes > 0) {
+        out_.line("auto* const {} = reinterpret_cast<{}*>(dynamic_shared + {});", memories_[shared[k]],
+                  cpp_type(source.type), offsets[k]);
+      } else {
+        out_.line("__shared__ __align__({}) {} {}[{}];", alignment_of(shared[k]), cpp_type(source.type),
+                  memories_[shared[k]], scope_(source.count));
+      }
+    }
+  }
+
+  std::string constant(sym::Expr count) const { return scope_(count, true); }
+
+  void define(int variable, const std::string& value) {
+    const Variable& declared = kernel_.variables[variable];
+    const std::string name = scope_.names().fresh(declared.name.empty() ? "t" : declared.name);
+    out_.line("{}{} {} = {};", declared.is_mutable ? "" : "const ",
+              declared.is_vector ? "auto" : cpp_type(declared.type), name, value);
+    scope_.bind(leaf(variable), name, declared.is_vector);
+  }
+
+  std::string broadcast(Type type, const std::string& scalar) const {
+    return fmt::format("tdsl::Vec<{}, {}>({})", cpp_type(type), lanes_, scalar);
+  }
+  std::string element(const Access& access) const {
+    return fmt::format("{}[{}]", memories_[access.memory], scope_(access.offset));
+  }
+  std::string mask(const Access& access) const {
+    return access.lane_mask ? scope_(access.lane_mask) : broadcast(Type::Bool, "true");
+  }
+
+  std::string condition(const Access& access) const {
+    return access.condition.op() == tensor::Op::Select ? scope_.operand(access.condition)
+                                                       : scope_(access.condition);
+  }
+
+  std::string address(const Access& access) const {
+    if (access.offset == 0) return memories_[access.memory];
+    return fmt::format("{} + {}", memories_[access.memory], scope_.operand(tensor::index(access.offset)));
+  }
+
+  std::string stride_and_mask(const Access& access) const {
+    if (access.is_whole) return "";
+    return ", " + scope_(access.lane_stride) + (access.lane_mask ? ", " + scope_(access.lane_mask) : "");
+  }
+
+  void write_if(const Access& access, const std::string& statement) {
+    out_.lines(access.condition.is(1) ? statement
+                                      : fmt::format("if ({}) {}", scope_(access.condition), statement));
+  }
+
+  Writer& out_;
+  const Program& program_;
+  const Kernel& kernel_;
+  Interface interface_;
+  bool is_gpu_;
+  Scope scope_;
+  std::string lanes_, fault_;
+  std::vector<std::string> memories_;
+  std::map<int, std::string> sites_;
+  KernelParameters parameters_;
+  bool streams_ = false;
+};
+
+}  // namespace
+
+void bind_machine(Scope& scope, const Program& program) {
+  scope.bind(program.cpu_lanes, scope.names().fresh("kLanes"));
+  scope.bind(program.cpu_registers, scope.names().fresh("kRegisters"));
+  scope.names().fresh("dynamic_shared");
+}
+
+KernelParameters write_kernel(Writer& out, const Program& program, const Kernel& kernel,
+                              const std::string& name) {
+  return KernelWriter(out, program, kernel).write(name);
+}
+
+}  // namespace tdslc::emit

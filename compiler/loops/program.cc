@@ -1,0 +1,121 @@
+#include "compiler/loops/program.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/loops/families.h"
+
+namespace tdslc::loops {
+
+namespace {
+
+constexpr int64_t kScratchAlignment = 256;
+
+void add_buffers(Program& program) {
+  std::vector<sym::Expr> slot_bytes;
+  for (const plan::Buffer& buffer : program.plan.buffers) {
+    if (buffer.kind != Buffer::Kind::Scratch) continue;
+    if (std::ssize(slot_bytes) <= buffer.position)
+      slot_bytes.resize(buffer.position + 1, scratch_bytes_of(buffer));
+    slot_bytes[buffer.position] = sym::max(slot_bytes[buffer.position], scratch_bytes_of(buffer));
+  }
+  std::vector<sym::Expr> slot_offsets;
+  for (const sym::Expr bytes : slot_bytes) {
+    slot_offsets.push_back(program.workspace_offset);
+    program.workspace_offset = program.workspace_offset + bytes;
+  }
+  for (const plan::Buffer& planned : program.plan.buffers) {
+    Buffer buffer{planned, contiguous_strides(planned.shape), 0};
+    if (buffer.kind == Buffer::Kind::Scratch) {
+      buffer.scratch_offset = slot_offsets[buffer.position];
+    } else {
+      for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
+        buffer.strides[axis] = sym::Expr::new_index(fmt::format("{}_stride{}", buffer.name, axis));
+      }
+    }
+    program.buffers.push_back(std::move(buffer));
+  }
+}
+
+Choice lower_kernel(Program& program, const Options& options, const plan::Kernel& kernel) {
+  const tensor::Function& function = program.plan.function;
+  ChoiceBuilder choice(program, options, kernel,
+                       function.name + "_" + function.tensors[kernel.outputs.back().tensor].name);
+  switch (kernel.family) {
+    case plan::Family::Map:
+    case plan::Family::Plain:
+      lower_map(choice, kernel);
+      break;
+    case plan::Family::Contract:
+      (choice.is_gpu() ? lower_contract_gpu : lower_contract_cpu)(choice, kernel);
+      lower_reduce(choice, kernel);
+      break;
+    case plan::Family::Reduce:
+      lower_reduce(choice, kernel);
+      break;
+    case plan::Family::Scan:
+      lower_scan(choice, kernel);
+      break;
+    case plan::Family::Scatter:
+      lower_scatter(choice, kernel);
+      break;
+  }
+  return std::move(choice).finish();
+}
+
+Steps lower_steps(Program& program, const Options& options, const std::vector<plan::Step>& planned) {
+  Steps steps;
+  for (const plan::Step& step : planned) {
+    if (const auto* kernel = std::get_if<plan::Kernel>(&step)) {
+      steps.emplace_back(lower_kernel(program, options, *kernel));
+    } else if (const auto* loop = std::get_if<plan::Loop>(&step)) {
+      const auto flag = loop->flag ? std::optional(program.plan.buffer_of[*loop->flag]) : std::nullopt;
+      steps.emplace_back(Loop{loop->range, flag, lower_steps(program, options, loop->body)});
+    } else {
+      steps.emplace_back(std::get<plan::Swap>(step));
+    }
+  }
+  return steps;
+}
+
+}  // namespace
+
+std::vector<sym::Expr> contiguous_strides(const std::vector<sym::Expr>& shape) {
+  std::vector<sym::Expr> strides;
+  strides.reserve(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    strides.push_back(sym::product(std::span(shape).subspan(axis + 1)));
+  return strides;
+}
+
+sym::Expr scratch_bytes_of(const plan::Buffer& buffer) {
+  return sym::ceildiv(sym::product(buffer.shape) * bytes_of(buffer.type), kScratchAlignment) *
+         kScratchAlignment;
+}
+
+Program lower(plan::Plan plan, Target target, const Options& options) {
+  Program program{.target = target, .plan = std::move(plan)};
+  add_buffers(program);
+  program.steps = lower_steps(program, options, program.plan.steps);
+  sym::Expr largest = 0;
+  for (const Workspace& workspace : program.workspaces) largest = sym::max(largest, workspace.bytes);
+  program.scratch_bytes = program.workspace_offset + largest;
+  return program;
+}
+
+int count_launches(const Steps& steps) {
+  int count = 0;
+  for (const Step& step : steps) {
+    if (std::holds_alternative<Launch>(step)) ++count;
+    if (const auto* loop = std::get_if<Loop>(&step)) count += count_launches(loop->body);
+    if (const auto* choice = std::get_if<Choice>(&step)) {
+      int most = 0;
+      for (const Variant& variant : choice->variants) most = std::max(most, count_launches(variant.steps));
+      count += most;
+    }
+  }
+  return count;
+}
+
+}  // namespace tdslc::loops

@@ -1,0 +1,344 @@
+// Reductions on a CPU. Vectors run along a row, or across a strip of rows whose states stay in cache. Few
+// rows are cut into pieces, whose number depends on the sizes alone, so that results do not on the threads.
+#include <algorithm>
+
+#include "compiler/loops/accumulator.h"
+#include "compiler/loops/reduce.h"
+#include "compiler/optimize/cost.h"
+#include "compiler/tensor/traverse.h"
+
+namespace tdslc::loops {
+
+using tensor::boolean;
+using tensor::Op;
+
+namespace {
+
+sym::Expr choose_lanes(VariantBuilder& variant, const Rows& rows, const Axes& along) {
+  if (along.empty() || along.back().extent.constant().value_or(4) < 4) return 1;
+  Values values = rows.terms();
+  for (const Outputs* outputs : {&rows.row_outputs, &rows.element_outputs})
+    std::ranges::copy(values_of(*outputs), std::back_inserter(values));
+  return can_vectorize(values, along.back().index) ? variant.program().cpu_lanes : 1;
+}
+
+sym::Expr cost_of_row(const Rows& rows) {
+  const sym::Expr length = rows.has_one_length() ? count_points(rows.inner) : 64;
+  return (length + 8) * (cost_of_point(rows.terms()) + cost_of_point(values_of(rows.element_outputs)));
+}
+
+// Calls the body at each point of the axes, in order.
+void for_each_point(Builder& builder, std::span<const plan::Axis> axes, Point point,
+                    const std::function<void(const Point&)>& body) {
+  if (axes.empty()) return body(point);
+  builder.loop(axes[0].index.name(), 0, axes[0].extent, 1, [&](sym::Expr coordinate) {
+    point.coordinates[axes[0].index] = coordinate;
+    for_each_point(builder, axes.subspan(1), point, body);
+  });
+}
+
+// The rows with their first inner axis cut down to one piece of it.
+Rows piece_of(Builder& builder, Rows row, sym::Expr piece, sym::Expr length) {
+  plan::Axis& cut = row.inner.front();
+  const sym::Expr begin = builder.let("begin", piece * length);
+  cut.extent = sym::min(length, cut.extent - begin);
+  row.bounds.clear();
+  return row.at(builder, Point{{{cut.index, cut.index + begin}}});
+}
+
+struct Pieces {
+  sym::Expr count = 1, length;
+  const Partials* partials = nullptr;
+};
+
+// A costly value that both a sweep and the elements need. The sweep keeps it for them.
+Value worth_keeping(const Rows& rows) {
+  if (rows.inner.size() != 1 || !rows.has_one_length()) return {};
+  const Values in_terms = tensor::postorder(rows.terms());
+  const auto is_shared = [&](Value node) { return std::ranges::count(in_terms, node) > 0; };
+  for (const Value node : tensor::postorder(values_of(rows.element_outputs),
+                                            [&](Value v) { return !is_shared(v) && v.op() != Op::Reduce; })) {
+    if (is_shared(node) && node.uses(rows.inner[0].index) && is_float(node.type()) &&
+        optimize::cost_of(node) >= 16)
+      return node;
+  }
+  return {};
+}
+
+class RowLowering {
+ public:
+  RowLowering(VariantBuilder& variant, const Rows& rows, const std::string& role)
+      : rows_(rows), builder_(variant, role, choose_lanes(variant, rows, rows.inner)) {}
+
+  void keep(Value value, int64_t capacity) {
+    kept_ = value;
+    kept_memory_ = builder_.allocate(Memory::Space::Private, value.name().empty() ? "kept" : value.name(),
+                                     value.type(), capacity);
+  }
+
+  void launch(const Pieces& pieces = {}) {
+    VariantBuilder& variant = builder_.variant();
+    const bool is_plain =
+        builder_.lanes() == 1 || is_large(rows_.terms()) || (!variant.is_contiguous() && pieces.count == 1);
+    depth_ = is_plain ? 0 : 4;
+    Axes grid = rows_.axes;
+    grid.push_back({sym::Expr::new_index("piece"), pieces.count});
+    builder_.tasks("task", [&](sym::Expr task) {
+      const std::vector<sym::Expr> coordinates = builder_.split(task, grid);
+      const Point point = point_at(rows_.axes, coordinates);
+      if (pieces.partials == nullptr) return build_row(point);
+      const Rows piece = piece_of(builder_, rows_.at(builder_, point), coordinates.back(), pieces.length);
+      const Values states =
+          piece.passes[0].reduce_piece([&](const Folds& folds) { return sweep(piece.inner, folds); });
+      store(builder_, at(point, pieces.partials->outputs(rows_, coordinates.back(), states)));
+    });
+    builder_.launch_cpu(
+        count_points(grid), sym::floordiv(cost_of_row(rows_), pieces.count),
+        rows_.describe() +
+            (builder_.lanes() == 1 ? "" : "; vectors along " + rows_.inner.back().index.name()) +
+            (pieces.count == 1 ? "" : "; rows are cut into pieces"));
+  }
+
+ private:
+  void build_row(const Point& point) {
+    const Rows row = rows_.at(builder_, point);
+    const plan::Axis& last = row.inner.back();
+    const Value kept = kept_ ? at(point, kept_) : Value();
+    Replacements known;
+    for (const Pass& linked : row.passes) {
+      for (const Pass& pass : linked.unlinked()) {
+        const bool keeps =
+            kept && !known.contains(kept) && std::ranges::count(tensor::postorder(pass.terms()), kept) > 0;
+        keeping_ = keeps ? tensor::replace(kept, known) : Value();
+        known.merge(pass.finish(sweep(row.inner, pass.with(known).folds), boolean(true)));
+        if (keeps) known[kept] = builder_.read_of(kept_memory_, last.index);
+      }
+    }
+    store(builder_, replace(row.row_outputs, known));
+    if (row.element_outputs.empty()) return;
+
+    const sym::Expr cells = count_points(rows_.axes) * count_points(rows_.inner);
+    const Value streams = should_stream(builder_.variant(), rows_.terms(), rows_.element_outputs, cells);
+    for_each_point(builder_, without_last(row.inner), {}, [&](const Point& outer) {
+      builder_.branch(less(0, last.extent), [&] {
+        store_run(builder_, at(outer, replace(row.element_outputs, known)), last.index, 0, last.extent,
+                  streams);
+      });
+    });
+  }
+
+  Values sweep(const Axes& inner, const Folds& folds) {
+    return merge_lanes(builder_, folds, sweep_from(inner, 0, folds, {}));
+  }
+
+  Values sweep_from(const Axes& inner, size_t level, Folds folds, Point outer) {
+    const plan::Axis& axis = inner[level];
+    Accumulator states(builder_, tuple_of(folds), true);
+    if (level + 1 < inner.size()) {
+      states.add_loop(axis.index.name(), 0, axis.extent, 1, [&](sym::Expr coordinate) {
+        outer.coordinates[axis.index] = coordinate;
+        return sweep_from(inner, level + 1, folds, outer);
+      });
+      return states.get();
+    }
+    for (Fold& fold : folds) fold.terms = at(outer, fold.terms);
+    const sym::Expr lanes = builder_.lanes();
+    const auto fold_vectors = [&](sym::Expr first, int64_t count, bool is_masked) {
+      Layout layout;
+      for (int64_t k = 0; k < count; ++k) {
+        const sym::Expr coordinate = first + lanes * k + builder_.lane();
+        layout.push_back({{{axis.index, coordinate}},
+                          is_masked && lanes != 1 ? less(coordinate, axis.extent) : boolean(true)});
+      }
+      const Values folded = fold_points(builder_, folds, layout);
+      for (const Point& point : layout) {
+        if (keeping_)
+          builder_.store(builder_.access(kept_memory_, point.coordinates.at(axis.index)),
+                         at(point, keeping_));
+      }
+      return folded;
+    };
+    builder_.branch(less(0, axis.extent), [&] {
+      builder_.hoist(Pass{folds}.terms(), {axis.index});
+      const sym::Expr rest =
+          depth_ == 0 ? 0 : builder_.let("rest", axis.extent - sym::mod(axis.extent, lanes * depth_));
+      const auto masked = [&](sym::Expr first) { return fold_vectors(first, 1, true); };
+      if (depth_ == 0) return states.add_loop(axis.index.name(), 0, axis.extent, lanes, masked);
+      states.add_loop(axis.index.name(), 0, rest, lanes * depth_,
+                      [&](sym::Expr first) { return fold_vectors(first, depth_, false); });
+      builder_.loop(axis.index.name(), rest, axis.extent, lanes,
+                    [&](sym::Expr first) { states.add(masked(first)); });
+    });
+    return states.get();
+  }
+
+  const Rows& rows_;
+  Builder builder_;
+  int64_t depth_ = 0;  // whole vectors a step; 0 for masked ones alone
+  Value kept_, keeping_;
+  int kept_memory_ = 0;
+};
+
+// A task walks down a strip of the last axis, a few rows at a time, so that it reads memory in order.
+class ColumnLowering {
+ public:
+  ColumnLowering(VariantBuilder& variant, const Rows& rows, const std::string& role)
+      : rows_(rows),
+        builder_(variant, role, choose_lanes(variant, rows, rows.axes)),
+        column_(rows.axes.back().index) {}
+
+  // The states of a strip fit the first-level cache.
+  static int64_t strip_of(const VariantBuilder& variant) { return variant.tile(2048, 32); }
+
+  void launch(const Pieces& pieces = {}) {
+    VariantBuilder& variant = builder_.variant();
+    is_unrolled_ = !is_large(rows_.terms()) && (variant.is_contiguous() || pieces.count != 1);
+    const int64_t strip = strip_of(variant);
+    Axes grid = rows_.axes;
+    grid.back() = {sym::Expr::new_index("strip"), sym::ceildiv(rows_.axes.back().extent, strip)};
+    grid.insert(grid.begin(), {sym::Expr::new_index("piece"), pieces.count});
+    builder_.tasks("task", [&](sym::Expr task) {
+      std::vector<sym::Expr> coordinates = builder_.split(task, grid);
+      const sym::Expr piece = coordinates.front();
+      coordinates.erase(coordinates.begin());
+      const sym::Expr left = grid.back().extent == 1 ? 0 : coordinates.back() * strip;
+      width_ = builder_.let("width", sym::min(strip, rows_.axes.back().extent - left));
+      coordinates.back() = left + column_;
+      const Point point = point_at(rows_.axes, coordinates);
+      if (pieces.partials == nullptr) return build_strip(rows_.at(builder_, point));
+      const Rows part = piece_of(builder_, rows_.at(builder_, point), piece, pieces.length);
+      write(at(point, pieces.partials->outputs(rows_, piece, sweep(part.inner, part.passes[0]))));
+    });
+    builder_.launch_cpu(
+        count_points(grid),
+        sym::floordiv(cost_of_row(rows_), pieces.count) * sym::min(strip, rows_.axes.back().extent),
+        rows_.describe() + "; strips of " + column_.name() +
+            (pieces.count == 1 ? "" : "; rows are cut into pieces"));
+  }
+
+ private:
+  void build_strip(const Rows& strip) {
+    Replacements known;
+    for (const Pass& pass : strip.passes)
+      known.merge(pass.finish(sweep(strip.inner, pass.with(known)), less(0, count_points(strip.inner))));
+    if (!strip.row_outputs.empty()) write(replace(strip.row_outputs, known));
+    if (strip.element_outputs.empty()) return;
+    for_each_point(builder_, strip.inner, {},
+                   [&](const Point& row) { write(at(row, replace(strip.element_outputs, known))); });
+  }
+
+  void write(const Outputs& outputs) {
+    builder_.hoist(values_of(outputs), {column_});
+    for_each_vector(builder_, column_.name(), 0, width_, is_unrolled_,
+                    [&](sym::Expr column) { store(builder_, at(Point{{{column_, column}}}, outputs)); });
+  }
+
+  // Gives reads of the strip's states.
+  Values sweep(const Axes& inner, const Pass& pass) {
+    const tensor::Reducer reducer = pass.reducer();
+    std::vector<int> memories;
+    Values states;
+    for (const Value start : reducer.start) {
+      memories.push_back(builder_.allocate(Memory::Space::Private, reducer.name, start.type(),
+                                           strip_of(builder_.variant())));
+      states.push_back(builder_.read_of(memories.back(), column_));
+    }
+    const auto for_each_state = [&](bool peels, const std::function<Values(const Point&)>& next) {
+      for_each_vector(builder_, column_.name(), 0, width_, peels, [&](sym::Expr column) {
+        Values values = next(Point{{{column_, column}}});
+        for (Value& value : values) value = builder_.evaluate(value);
+        for (size_t k = 0; k < values.size(); ++k)
+          builder_.store(builder_.access(memories[k], column), values[k]);
+      });
+    };
+    for_each_state(false, [&](const Point&) { return reducer.start; });
+
+    const plan::Axis& down = inner.back();
+    const auto add_rows = [&](const Point& outer, sym::Expr first, int64_t count) {
+      Layout rows(count, outer);
+      for (int64_t k = 0; k < count; ++k) {
+        rows[k].coordinates[down.index] = first + k;
+        if (pass.links.empty()) builder_.hoist(at(rows[k], pass.terms()), {column_});
+      }
+      for_each_state(count > 1, [&](const Point& column) {
+        for (Point& row : rows) row.coordinates[column_] = column.coordinates.at(column_);
+        return merged(reducer, at(column, states), pass.reduce_piece([&](const Folds& folds) {
+          return fold_points(builder_, folds, rows);
+        }));
+      });
+    };
+    for_each_point(builder_, without_last(inner), {}, [&](const Point& outer) {
+      const int64_t depth = builder_.variant().tile(8, 3);
+      const sym::Expr rest =
+          is_unrolled_ ? builder_.let("rest", down.extent - sym::mod(down.extent, depth)) : 0;
+      builder_.loop(down.index.name(), 0, rest, depth,
+                    [&](sym::Expr first) { add_rows(outer, first, depth); });
+      builder_.loop(down.index.name(), rest, down.extent, 1, [&](sym::Expr row) { add_rows(outer, row, 1); });
+    });
+    return states;
+  }
+
+  const Rows& rows_;
+  Builder builder_;
+  sym::Expr column_;  // from the strip's left edge, once a task is known
+  sym::Expr width_;
+  bool is_unrolled_ = false;
+};
+
+void launch_rows(VariantBuilder& variant, const Rows& rows, bool along_inner, const std::string& role,
+                 const Pieces& pieces = {}) {
+  along_inner ? RowLowering(variant, rows, role).launch(pieces)
+              : ColumnLowering(variant, rows, role).launch(pieces);
+}
+
+void launch_pieces(VariantBuilder& variant, const Rows& rows, bool along_inner) {
+  if (!rows.has_one_length()) return variant.decline();
+  const sym::Expr first = rows.inner.front().extent;
+  const sym::Expr rest = count_points(Axes(rows.inner.begin() + 1, rows.inner.end()));
+  // A piece of a row fits the second-level cache. A piece of a strip is long beside its states.
+  const int64_t terms = along_inner ? variant.tile(32768, 100) : variant.tile(512, 7);
+  variant.assume_at_most(2 * terms, count_points(rows.inner));
+  variant.assume_at_most(count_points(rows.axes), along_inner ? 15 : 16 * ColumnLowering::strip_of(variant));
+  Pieces pieces{.length = variant.define("piece_length", sym::ceildiv(terms, sym::max(rest, 1)))};
+  pieces.count = variant.define("pieces", sym::ceildiv(first, pieces.length));
+  launch_in_pieces(
+      variant, rows, pieces.count,
+      [&](const Rows& pass, const Partials& partials) {
+        pieces.partials = &partials;
+        launch_rows(variant, pass, along_inner, "pieces", pieces);
+      },
+      [&](const Rows& merging) { launch_rows(variant, merging, along_inner, "merge"); });
+}
+
+void launch_keeping(VariantBuilder& variant, const Rows& rows) {
+  const Value kept = worth_keeping(rows);
+  if (!kept) return variant.decline();
+  const int64_t capacity = variant.tile(65536 / bytes_of(kept.type()), 64);  // on the stack
+  variant.assume_at_most(rows.inner[0].extent, capacity);
+  RowLowering lowering(variant, rows, "keeping");
+  lowering.keep(kept, capacity);
+  lowering.launch();
+}
+
+}  // namespace
+
+void lower_reduce_cpu(ChoiceBuilder& choice, const plan::Kernel& kernel) {
+  using enum ChoiceBuilder::Strides;
+  const bool along_inner = kernel.runs_along_inner;
+  const auto pieces = [&](VariantBuilder& variant) {
+    launch_pieces(variant, rows_of(variant, kernel), along_inner);
+  };
+  const auto whole = [&](VariantBuilder& variant) {
+    launch_rows(variant, rows_of(variant, kernel), along_inner, "");
+  };
+  // What a contraction leaves is thin, and not worth the code of every variant.
+  if (!kernel.contraction && (kernel.inner.size() > 1 || !along_inner)) choice.add(Contiguous, pieces);
+  choice.add(Any, pieces);
+  if (along_inner)
+    choice.add(Contiguous,
+               [&](VariantBuilder& variant) { launch_keeping(variant, rows_of(variant, kernel)); });
+  choice.add(Contiguous, whole);
+  choice.add(Any, whole);
+}
+
+}  // namespace tdslc::loops

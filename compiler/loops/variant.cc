@@ -1,0 +1,162 @@
+#include "compiler/loops/variant.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/base/error.h"
+#include "compiler/loops/builder.h"
+#include "compiler/tensor/traverse.h"
+
+namespace tdslc::loops {
+
+using tensor::TensorId;
+
+namespace {
+
+template <class T>
+void add_once(std::vector<T>& list, const T& item) {
+  if (std::ranges::count(list, item) == 0) list.push_back(item);
+}
+
+}  // namespace
+
+ChoiceBuilder::ChoiceBuilder(Program& program, const Options& options, const plan::Kernel& kernel,
+                             std::string name)
+    : program_(program),
+      options_(options),
+      kernel_(kernel),
+      name_(std::move(name)),
+      facts_(program.plan.function.entry_facts()) {}
+
+void ChoiceBuilder::add(Strides strides, const std::function<void(VariantBuilder&)>& build) {
+  if (is_complete_) return;
+  VariantBuilder builder(*this, strides);
+  build(builder);
+  const Variant& variant = builder.variant_;
+  if (builder.is_declined_ || (options_.fewest_kernels && count_launches(variant.steps) > 1)) return;
+  is_complete_ = variant.conditions.empty() && variant.contiguous.empty() && variant.aligned.empty() &&
+                 variant.compute_capability == 0;
+  if (builder.scratch_end_ != 0) program_.workspaces.push_back({variant.conditions, builder.scratch_end_});
+  choice_.variants.push_back(std::move(builder.variant_));
+}
+
+Choice ChoiceBuilder::finish() && {
+  if (!is_complete_) throw InternalError("no variant of " + name_ + " always applies");
+  return std::move(choice_);
+}
+
+VariantBuilder::VariantBuilder(ChoiceBuilder& choice, ChoiceBuilder::Strides strides)
+    : choice_(choice), strides_(strides) {}
+
+bool VariantBuilder::is_possible(Value condition) const {
+  return tensor::decide(facts(), tensor::substitute(condition, defined_)).value_or(true);
+}
+
+void VariantBuilder::assume(Value condition) {
+  condition = tensor::substitute(condition, defined_);
+  if (!condition.free_indices().empty()) throw InternalError("a variant's condition is not of sizes alone");
+  if (std::ranges::count(variant_.conditions, condition) > 0) return;
+  const std::optional<bool> truth = tensor::decide(facts(), condition);
+  if (!truth) variant_.conditions.push_back(condition);
+  if (truth == false) decline();
+}
+
+void VariantBuilder::assume_at_most(sym::Expr a, sym::Expr b) { assume(at_most(a, b)); }
+
+void VariantBuilder::assume_multiple(sym::Expr size, int64_t of) {
+  // A product is a multiple if one factor is, and most strides are products of an extent already assumed.
+  if (size.terms().size() == 1 && size.constant_term() == 0) {
+    for (const sym::Expr factor : size.terms()[0].factors) {
+      if (std::ranges::count(variant_.conditions, equal(sym::mod(factor, of), 0)) > 0) return;
+    }
+  }
+  assume(equal(sym::mod(size, of), 0));
+}
+
+void VariantBuilder::assume_aligned(TensorId tensor) {
+  const int buffer = program().plan.buffer_of[tensor];
+  if (program().buffers[buffer].kind != Buffer::Kind::Scratch) add_once(variant_.aligned, buffer);
+}
+
+sym::Expr VariantBuilder::stride(TensorId tensor, size_t axis) {
+  const int number = program().plan.buffer_of[tensor];
+  const Buffer& buffer = program().buffers[number];
+  if (!is_contiguous() || buffer.kind == Buffer::Kind::Scratch) return buffer.strides[axis];
+  add_once(variant_.contiguous, number);
+  return sym::product(std::span(program().plan.function.tensors[tensor].shape).subspan(axis + 1));
+}
+
+sym::Expr VariantBuilder::offset(TensorId tensor, const std::vector<sym::Expr>& subscripts) {
+  sym::Expr offset = 0;
+  for (size_t axis = 0; axis < subscripts.size(); ++axis)
+    offset = offset + subscripts[axis] * stride(tensor, axis);
+  return offset;
+}
+
+sym::Expr VariantBuilder::offset(TensorId tensor, std::span<const Value> subscripts) {
+  const std::function<sym::Expr(Value)> as_expr = [&](Value subscript) {
+    if (const auto expr = subscript.as_index()) return *expr;
+    if (subscript.op() == tensor::Op::Add) return as_expr(subscript[0]) + as_expr(subscript[1]);
+    const auto [known, is_new] = opaque_.try_emplace(subscript);
+    if (is_new) known->second = sym::Expr::new_index("data");
+    const sym::Expr indices = sym::product(subscript.free_indices());
+    return known->second * indices * indices;
+  };
+  std::vector<sym::Expr> exprs;
+  std::ranges::transform(subscripts, std::back_inserter(exprs), as_expr);
+  return offset(tensor, exprs);
+}
+
+TensorId VariantBuilder::temporary(const std::string& name, Type type, const std::vector<sym::Expr>& shape) {
+  Buffer buffer{{Buffer::Kind::Scratch, name, type, shape},
+                contiguous_strides(shape),
+                program().workspace_offset + scratch_end_};
+  scratch_end_ = scratch_end_ + sym::substitute(scratch_bytes_of(buffer), defined_);
+  plan::Plan& plan = program().plan;
+  const TensorId tensor = plan.function.add({.name = name, .type = type, .shape = shape, .is_named = false});
+  plan.buffer_of.resize(plan.function.tensors.size(), -1);
+  plan.buffer_of[tensor] = static_cast<int>(program().buffers.size());
+  for (sym::Expr& extent : buffer.shape) extent = sym::substitute(extent, defined_);
+  program().buffers.push_back(std::move(buffer));
+  return tensor;
+}
+
+Value VariantBuilder::read(TensorId tensor, const std::vector<sym::Expr>& subscripts) const {
+  return program().plan.function.read(tensor, subscripts);
+}
+
+sym::Expr VariantBuilder::define(const std::string& name, sym::Expr value) {
+  if (value.constant() || value.is_variable()) return value;
+  const sym::Expr number = value.uses_indices() ? sym::Expr::new_index(name) : sym::Expr::new_size(name);
+  defined_[number] = sym::substitute(value, defined_);
+  variant_.steps.emplace_back(Define{number, value});
+  return number;
+}
+
+sym::Expr VariantBuilder::define_power_of_two(const std::string& name, sym::Expr value) {
+  if (const auto constant = value.constant()) {
+    return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(*constant, 1))));
+  }
+  const sym::Expr number = sym::Expr::new_index(name);
+  variant_.steps.emplace_back(Define{number, value, true});
+  return number;
+}
+
+void VariantBuilder::launch(Launch launch) {
+  Kernel& kernel = launch.kernel;
+  kernel.name =
+      choice_.name_ + (kernel.name.empty() ? "" : "_" + kernel.name) + (is_contiguous() ? "" : "_strided");
+  for (const tensor::Origin& origin : choice_.kernel_.statements) kernel.statements.push_back(origin.text);
+  variant_.steps.emplace_back(std::move(launch));
+}
+
+void VariantBuilder::host_loop(const std::string& name, sym::Expr count,
+                               const std::function<void(sym::Expr)>& body) {
+  Loop loop{.range = {sym::Expr::new_index(name), tensor::index(0), tensor::index(count)}};
+  std::swap(loop.body, variant_.steps);
+  body(loop.range.index);
+  std::swap(loop.body, variant_.steps);
+  variant_.steps.emplace_back(std::move(loop));
+}
+
+}  // namespace tdslc::loops

@@ -1,0 +1,81 @@
+#include "compiler/pipeline.h"
+
+#include <fmt/format.h>
+
+#include "compiler/base/diagnostic.h"
+#include "compiler/base/error.h"
+#include "compiler/optimize/contraction_order.h"
+#include "compiler/optimize/expand_complex.h"
+#include "compiler/optimize/passes.h"
+#include "compiler/tensor/verify.h"
+
+namespace tdslc {
+
+namespace {
+
+loops::Program lowered_as(const tensor::Function& optimized, Target target, const CompileOptions& options,
+                          bool fewest_kernels) {
+  return loops::lower(
+      plan::make_plan(optimized, {.store_all = options.store_all, .fewest_kernels = fewest_kernels}), target,
+      {.deterministic = options.deterministic,
+       .tiny_tiles = options.tiny_tiles,
+       .fewest_kernels = fewest_kernels});
+}
+
+}  // namespace
+
+tensor::Function optimized(tensor::Function function, const CompileOptions& options) {
+  using namespace optimize;
+  fix_sizes(function, options.fixed_sizes);
+  for (const auto pass : {
+           remove_dead_code,
+           simplify,
+           order_contractions,
+           unroll_short_reductions,
+           step_through_scans,
+           normalize_updates,
+           expand_complex,
+           keep_loop_tests_in_memory,
+           simplify,
+           lift,
+           merge_common_definitions,
+           hoist_out_of_loops,
+           separate_outputs,
+           remove_dead_code,
+       }) {
+    pass(function);
+    tensor::verify(function);
+  }
+  return function;
+}
+
+loops::Program lowered(const tensor::Function& function, Target target, const CompileOptions& options) {
+  const tensor::Function optimal = optimized(function, options);
+  loops::Program program = lowered_as(optimal, target, options, false);
+  if (!function.max_kernels || options.store_all ||
+      loops::count_launches(program.steps) <= *function.max_kernels)
+    return program;
+
+  program = lowered_as(optimal, target, options, true);
+  if (const int kernels = loops::count_launches(program.steps); kernels > *function.max_kernels) {
+    throw UserError(render_error(
+        function.location,
+        fmt::format("'{}' needs {} kernels on {}, but @max_kernels promises {}", function.name, kernels,
+                    name_of(target), *function.max_kernels),
+        "raise the count; without it, `tdslc explain` shows each kernel and why a local is stored"));
+  }
+  return program;
+}
+
+std::map<std::string, std::string> generated(const emit::LibraryName& name,
+                                             const std::vector<tensor::Function>& exports,
+                                             const std::vector<Target>& targets,
+                                             const CompileOptions& options) {
+  std::vector<loops::Program> programs;
+  for (const tensor::Function& function : exports) {
+    for (const Target target : targets) programs.push_back(lowered(function, target, options));
+  }
+  return emit::library_files(name, programs);
+}
+
+}  // namespace tdslc

@@ -1,0 +1,73 @@
+// All that generated C++ includes.
+#pragma once
+
+#include "runtime/cpu/launch.h"
+#include "runtime/cpu/vec.h"
+
+// Kept apart from its caller, so that its pointers' promises hold and it is compiled once.
+#define TDSL_KERNEL __attribute__((noinline))
+
+namespace tdsl {
+inline namespace TDSL_VEC_NAMESPACE {
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int kVectorRegisters = 32;
+#else
+constexpr int kVectorRegisters = 16;
+#endif
+
+template <class T>
+__attribute__((cold, noinline)) void record(Fault* fault, const char* site, T subscript, int64_t extent) {
+  if (__atomic_exchange_n(&fault->happened, 1, __ATOMIC_RELAXED) != 0) return;
+  fault->is_unsigned = std::is_unsigned_v<T>;
+  fault->subscript = static_cast<int64_t>(subscript);
+  fault->extent = extent;
+  fault->site = site;
+}
+
+template <class T>
+TDSL_INLINE void check(Fault* fault, const char* site, bool ok, T subscript, int64_t extent) {
+  if (!ok) record(fault, site, subscript, extent);
+}
+
+template <class T, int N>
+TDSL_INLINE void check(Fault* fault, const char* site, Vec<bool, N> ok, Vec<T, N> subscripts,
+                       int64_t extent) {
+  if (__builtin_expect(!any(!ok), true)) return;
+  for (int i = 0; i < N; ++i) check(fault, site, lane(ok, i), lane(subscripts, i), extent);
+}
+
+template <class T, int N>
+TDSL_INLINE void store_or_stream(bool streams, T* to, Vec<T, N> value) {
+  streams ? stream(to, value) : store(to, value);
+}
+
+template <class T>
+int64_t distance_to_line(const T* address) {
+  return static_cast<int64_t>((0 - reinterpret_cast<uintptr_t>(address)) % 64 / sizeof(T));
+}
+
+// to[c * to_stride + r] = from[r * from_stride + c], with whole squares turned in registers.
+template <class T>
+void copy_transposed(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t rows,
+                     int64_t columns) {
+  const int64_t whole_rows = rows - rows % kLanes;
+  const int64_t whole_columns = columns - columns % kLanes;
+  for (int64_t r = 0; r < whole_rows; r += kLanes) {
+    for (int64_t c = 0; c < whole_columns; c += kLanes) {
+      Vec<T, kLanes> square[kLanes];
+#pragma GCC unroll 16
+      for (int k = 0; k < kLanes; ++k) square[k] = load<kLanes>(from + (r + k) * from_stride + c);
+      transpose(square);
+#pragma GCC unroll 16
+      for (int k = 0; k < kLanes; ++k) store(to + (c + k) * to_stride + r, square[k]);
+    }
+  }
+  for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t c = r < whole_rows ? whole_columns : 0; c < columns; ++c)
+      to[c * to_stride + r] = from[r * from_stride + c];
+  }
+}
+
+}  // namespace TDSL_VEC_NAMESPACE
+}  // namespace tdsl

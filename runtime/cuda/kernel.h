@@ -1,0 +1,54 @@
+// All that generated CUDA always includes.
+#pragma once
+
+#include "runtime/cuda/atomic.h"
+#include "runtime/cuda/launch.h"
+#include "runtime/cuda/vec.h"
+
+namespace tdsl {
+inline namespace vec_cuda {
+
+// Applies a 32-bit shuffle to a value of any type.
+template <class T, class Shuffle>
+__device__ TDSL_INLINE T shuffle_words(T value, Shuffle shuffle) {
+  uint32_t words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof value);
+#pragma unroll
+  for (uint32_t& word : words) word = shuffle(word);
+  memcpy(&value, words, sizeof value);
+  return value;
+}
+
+template <class T>
+__device__ TDSL_INLINE T shuffle_xor(T value, int64_t distance) {
+  return shuffle_words(value,
+                       [=](uint32_t word) { return __shfl_xor_sync(~0U, word, static_cast<int>(distance)); });
+}
+
+template <class T>
+__device__ TDSL_INLINE T shuffle_up(T value, int64_t distance) {
+  return shuffle_words(
+      value, [=](uint32_t word) { return __shfl_up_sync(~0U, word, static_cast<unsigned>(distance)); });
+}
+
+// The site is the host's address of its text, which the device only passes on.
+template <class T>
+__device__ TDSL_INLINE void check(Fault* fault, const char* site, bool ok, T subscript, int64_t extent) {
+  if (ok || atomicExch(&fault->happened, 1) != 0) return;
+  fault->is_unsigned = std::is_unsigned_v<T>;
+  fault->subscript = static_cast<int64_t>(subscript);
+  fault->extent = extent;
+  fault->site = site;
+}
+
+template <class T, int N>
+__device__ TDSL_INLINE void check(Fault* fault, const char* site, Vec<bool, N> ok, Vec<T, N> subscripts,
+                                  int64_t extent) {
+  T first = 0;
+#pragma unroll
+  for (int i = N - 1; i >= 0; --i) first = lane(ok, i) ? first : lane(subscripts, i);
+  check(fault, site, !any(!ok), first, extent);
+}
+
+}  // namespace vec_cuda
+}  // namespace tdsl
