@@ -144,7 +144,7 @@ class Lowering {
       return merge_threads(builder_, pass.reducer(), reduce_points(pass, whole_row()), schedule_.group);
     Accumulator states(builder_, pass.reducer(), !schedule_.along_inner);
     stream(
-        pass.terms(),
+        pass.unlinked().front().terms(),
         [&](sym::Expr end, sym::Expr step) {
           states.add_loop(slots_.back().index.name(), 0, end, step,
                           [&](sym::Expr start) { return reduce_points(pass, layout_from(start, false)); });
