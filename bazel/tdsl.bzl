@@ -135,7 +135,7 @@ def _test_impl(ctx):
     commands = [[ctx.executable._tdslc.short_path, "test", source.short_path] + flags for source in ctx.files.srcs]
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     lines = [" ".join([_quoted(word) for word in command]) + ' "$@" || status=1\n' for command in commands]
-    ctx.actions.write(script, "#!/bin/sh\nstatus=0\n{}exit $status\n".format("".join(lines)), is_executable = True)
+    ctx.actions.write(script, "#!/bin/sh\nexport TDSL_CACHE=\"$TEST_TMPDIR/tdsl\"\nstatus=0\n{}exit $status\n".format("".join(lines)), is_executable = True)
     return DefaultInfo(executable = script, runfiles = ctx.runfiles([ctx.executable._tdslc], transitive_files = modules))
 
 _tdsl_test = rule(

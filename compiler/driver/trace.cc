@@ -33,6 +33,7 @@ Values describe_values(const Array& array) {
     }
   }
   if (element_count(array) == 0) return {"empty"};
+  if (array.shape.empty()) return {format_elements(array), nans > 0};
   std::string text = nans == element_count(array)
                          ? "no numbers"
                          : fmt::format("{}{} to {}", is_complex(array.type) ? "magnitudes " : "",
