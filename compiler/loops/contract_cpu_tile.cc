@@ -1,0 +1,171 @@
+// The register tiles of a contraction on a CPU.
+#include "compiler/loops/contract_cpu.h"
+#include "compiler/loops/tile.h"
+#include "compiler/tensor/traverse.h"
+
+namespace tdslc::loops {
+namespace {
+
+using sym::Expr;
+using tensor::Op;
+using tensor::Reducer;
+
+bool is_product(Value value) { return value.op() == Op::Mul && is_float(value.type()); }
+
+// A term such as a complex product's part, p * q - r * s.
+bool is_pair_of_products(Value term) {
+  return (term.op() == Op::Add || term.op() == Op::Sub) && is_product(term[0]) && is_product(term[1]);
+}
+
+Value plus_product(Value sum, Value product, bool subtracts) {
+  return tensor::apply(Op::Fma,
+                       {subtracts ? tensor::apply(Op::Neg, {product[0]}) : product[0], product[1], sum});
+}
+
+// The states after one more step. Multiply-adds are spelled out, as a user's compiler may not fuse them.
+Values stepped(const Reducer& reducer, const Values& states, const Values& terms) {
+  if (reducer.kind == Reducer::Kind::Sum) {
+    const Value term = terms[0];
+    if (is_product(term)) return {plus_product(states[0], term, false)};
+    if (is_pair_of_products(term)) {
+      return {plus_product(plus_product(states[0], term[0], false), term[1], term.op() == Op::Sub)};
+    }
+  }
+  return merged(reducer, states, terms);
+}
+
+class TileBuilder {
+ public:
+  TileBuilder(Builder& builder, const CpuBlocking& blocking, const Strip& strip, Expr rows, int64_t vectors)
+      : builder_(builder), blocking_(blocking), strip_(strip), rows_(rows), vectors_(vectors) {}
+
+  // `b` is the first vector's place in its panel, and `column` its number in the slab.
+  void build(const Planes& b, Expr column) {
+    Values start;
+    for (const plan::Contraction::Product& product : blocking_.roles.products) {
+      const Values& own = product.reduction.reduction().reducer.start;
+      start.insert(start.end(), own.begin(), own.end());
+    }
+    for (const Value state : start) {
+      registers_.memories.push_back(builder_.allocate(Memory::Space::Private, "tile", state.type(),
+                                                      rows_ * vectors_ * blocking_.lanes));
+    }
+    const auto in_strip = [&](Expr row, int64_t vector) {
+      return strip_.states + (row * blocking_.slab_width() + (column + vector) * blocking_.lanes);
+    };
+
+    for_each_register([&](Expr row, int64_t vector) { store(in_tile(row, vector), start); });
+    builder_.loop("step", 0, strip_.steps.count, 1, [&](Expr step) { take_step(b, step); });
+    // Each block of steps starts afresh, so that a long sum is a sum of short ones.
+    builder_.branch(
+        equal(strip_.steps.begin, 0),
+        [&] {
+          for_each_register(
+              [&](Expr row, int64_t vector) { store(in_strip(row, vector), load(in_tile(row, vector))); });
+        },
+        [&] {
+          for_each_register([&](Expr row, int64_t vector) {
+            const Values earlier = load(in_strip(row, vector));
+            store(in_strip(row, vector), combine(merged, earlier, load(in_tile(row, vector))));
+          });
+        });
+  }
+
+ private:
+  void for_each_register(const std::function<void(Expr row, int64_t vector)>& visit) {
+    builder_.unrolled("row", rows_, [&](Expr row) {
+      for (int64_t vector = 0; vector < vectors_; ++vector) visit(row, vector);
+    });
+  }
+
+  Planes in_tile(Expr row, int64_t vector) const {
+    return registers_ + (row * vectors_ + vector) * blocking_.lanes;
+  }
+
+  Values load(const Planes& from, bool as_vectors = true) {
+    Values values;
+    for (const int memory : from.memories) {
+      values.push_back(
+          builder_.load(builder_.access(memory, from.offset + (as_vectors ? builder_.lane() : 0))));
+    }
+    return values;
+  }
+
+  void store(const Planes& to, const Values& values) {
+    for (size_t plane = 0; plane < values.size(); ++plane) {
+      builder_.store(builder_.access(to.memories[plane], to.offset + builder_.lane()), values[plane]);
+    }
+  }
+
+  // Applies a rule to each product's share of two lists of states.
+  Values combine(Values (*rule)(const Reducer&, const Values&, const Values&), const Values& left,
+                 const Values& right) const {
+    Values result;
+    for (const plan::Contraction::Product& product : blocking_.roles.products) {
+      const auto share = [&](const Values& all) {
+        const auto first = all.begin() + std::ssize(result);
+        return Values(first, first + std::ssize(product.terms));
+      };
+      const Values own = rule(product.reduction.reduction().reducer, share(left), share(right));
+      result.insert(result.end(), own.begin(), own.end());
+    }
+    return result;
+  }
+
+  Values terms_of(Values operands, const Values& b) const {
+    operands.insert(operands.end(), b.begin(), b.end());
+    std::unordered_map<Value, Value> slots;
+    for (size_t slot = 0; slot < operands.size(); ++slot) {
+      slots[tensor::variable(operands[slot].type(), static_cast<int>(slot))] = operands[slot];
+    }
+    Values terms;
+    for (const plan::Contraction::Product& product : blocking_.roles.products) {
+      for (const Value term : product.terms) terms.push_back(tensor::replace(term, slots));
+    }
+    return terms;
+  }
+
+  void take_step(const Planes& panel, Expr step) {
+    std::vector<Values> b;
+    for (int64_t vector = 0; vector < vectors_; ++vector) {
+      b.push_back(load(panel + (step * blocking_.panel_width() + vector * blocking_.lanes)));
+    }
+    builder_.unrolled("row", rows_, [&](Expr row) {
+      const Values a = load(strip_.a + (row * blocking_.a_stride + step), false);
+      for (int64_t vector = 0; vector < vectors_; ++vector) {
+        const Values states = load(in_tile(row, vector));
+        store(in_tile(row, vector), combine(stepped, states, terms_of(a, b[vector])));
+      }
+    });
+  }
+
+  Builder& builder_;
+  const CpuBlocking& blocking_;
+  const Strip& strip_;
+  Expr rows_;
+  int64_t vectors_;
+  Planes registers_;
+};
+
+}  // namespace
+
+void multiply_strip(Builder& builder, const CpuBlocking& blocking, const Strip& strip) {
+  const int64_t width = blocking.panel_vectors;
+  const Expr half = sym::floordiv(blocking.strip_rows + 1, 2);
+  const Expr panels = builder.let("panels", sym::floordiv(strip.vectors, width));
+  const auto whole_panels = [&](Expr rows) {
+    builder.loop("panel", 0, panels, 1, [&](Expr panel) {
+      TileBuilder(builder, blocking, strip, rows, width)
+          .build(strip.b + panel * blocking.panel_stride, panel * width);
+    });
+  };
+  builder.branch(
+      less(half, strip.rows), [&] { whole_panels(blocking.strip_rows); }, [&] { whole_panels(half); });
+  if (width == 1) return;
+  builder.loop("column", panels * width, strip.vectors, 1, [&](Expr column) {
+    const Planes b = strip.b + (panels * blocking.panel_stride + (column - panels * width) * blocking.lanes);
+    TileBuilder(builder, blocking, strip, blocking.strip_rows, 1).build(b, column);
+  });
+}
+
+}  // namespace tdslc::loops
