@@ -121,7 +121,9 @@ class KernelWriter {
                                                "normal_run<>",
                                                "divide",
                                                "shuffle_xor",
-                                               "shuffle_up"};
+                                               "shuffle_up",
+                                               "lesser",
+                                               "greater"};
     std::vector<std::string> arguments;
     for (const Value argument : call.arguments) arguments.push_back(scope_(argument));
     if (call.function == Call::Function::Broadcast) {
@@ -173,6 +175,10 @@ class KernelWriter {
               {address(copy.to), scope_(copy.to_stride), address(copy.from), scope_(copy.from_stride),
                scope_(copy.rows), scope_(copy.columns)},
               ");");
+  }
+
+  void operator()(const Prefetch& prefetch) {
+    out_.line("tdsl::prefetch({}, {});", memories_[prefetch.at.memory], scope_(prefetch.at.offset));
   }
 
   void operator()(const Matrix& matrix) { write_matrix(context(), matrix); }

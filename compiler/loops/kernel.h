@@ -71,6 +71,7 @@ struct LetIndex {
 struct Load {
   int variable = 0;
   Access from;
+  bool is_last_use = false;  // GPU, for a whole vector: a hint to the cache
 };
 struct Store {
   Access to;
@@ -101,6 +102,8 @@ struct Call {
     Divide,      // (a, b) in f32: may be 2 ulp from a / b
     ShuffleXor,  // (scalar, distance): from the thread of this warp whose number differs by that xor
     ShuffleUp,   // (scalar, distance): from the thread that far below in this warp, else its own
+    Lesser,      // CPU (vector, vector), neither of them NaN: cheaper than a minimum that passes NaN on
+    Greater,     // likewise
   };  // A shuffle is reached by all 32 threads of the warp.
   int variable = 0;
   Function function = Function::Broadcast;
@@ -136,8 +139,13 @@ struct CopyTransposed {
   sym::Expr to_stride, from_stride, rows, columns;
 };
 
+// CPU: starts to fetch an element's cache line. The offset need not be in bounds.
+struct Prefetch {
+  Access at;
+};
+
 struct Statement : std::variant<Let, Assign, LetIndex, Load, Store, Accumulate, Call, For, If, Barrier, Check,
-                                LetDistanceToLine, CopyTransposed, Matrix> {
+                                LetDistanceToLine, CopyTransposed, Prefetch, Matrix> {
   using variant::variant;
 };
 

@@ -55,6 +55,7 @@ class Collector {
     add(copy.to, parts.writes);
     add(copy.from, parts.reads);
   }
+  void operator()(Prefetch& prefetch) { add(prefetch.at, parts.reads); }
   void operator()(Matrix& matrix) {
     parts.assigned = matrix.results;
     for (Value& argument : matrix.arguments) parts.values.push_back(&argument);

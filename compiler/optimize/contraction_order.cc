@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "compiler/optimize/contraction_path.h"
+#include "compiler/optimize/cost.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::optimize {
@@ -16,17 +17,12 @@ namespace {
 using tensor::Op;
 using tensor::Value;
 
-constexpr int64_t kTypicalSize = 1024;
 constexpr size_t kMostAxes = 64;  // the bits of an AxisSet
 constexpr size_t kMostFactors = 128;
 constexpr size_t kMostFactorsAcrossStatements = 8;
 constexpr int kMostRank = 16;
 constexpr double kWorthwhileShare = 0.75;  // of the work as written
 constexpr double kLeastWork = 4096;        // below this, another kernel costs more than it saves
-
-double typical(sym::Expr extent) {
-  return std::max(1.0, static_cast<double>(sym::evaluate(extent, [](sym::Expr) { return kTypicalSize; })));
-}
 
 AxisSet bit(size_t axis) { return AxisSet{1} << axis; }
 

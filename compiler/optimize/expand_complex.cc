@@ -205,23 +205,9 @@ class Expander {
   std::unordered_map<Value, std::vector<Parts>> states_;  // by Reduce
 };
 
-// Where no two points meet, combining is reading the old cell and overwriting it.
-void combine_by_overwriting(const tensor::Function& function, tensor::Update& update) {
-  using Combine = tensor::Update::Combine;
-  if (!update.is_injective || update.combine == Combine::Overwrite || !is_complex(update.value.type()))
-    return;
-  const Type type = function.tensors[update.base].type;
-  const Value old = tensor::read(update.base, type, update.subscripts, update.condition);
-  const Op op = update.combine == Combine::Add ? Op::Add : Op::Mul;
-  update.value =
-      tensor::cast(type, tensor::apply(op, {tensor::cast(update.value.type(), old), update.value}));
-  update.combine = Combine::Overwrite;
-}
-
-void expand_statements(const tensor::Function& function, std::vector<tensor::Statement>& statements) {
+void expand_statements(std::vector<tensor::Statement>& statements) {
   for (tensor::Statement& statement : statements) {
-    if (auto* update = std::get_if<tensor::Update>(&statement)) combine_by_overwriting(function, *update);
-    if (auto* repeat = std::get_if<tensor::Repeat>(&statement)) expand_statements(function, repeat->body);
+    if (auto* repeat = std::get_if<tensor::Repeat>(&statement)) expand_statements(repeat->body);
     Expander expander;
     for (Value* value : tensor::values_of(statement)) {
       if (*value) *value = expander.expand_root(*value);
@@ -231,6 +217,6 @@ void expand_statements(const tensor::Function& function, std::vector<tensor::Sta
 
 }  // namespace
 
-void expand_complex(tensor::Function& function) { expand_statements(function, function.body); }
+void expand_complex(tensor::Function& function) { expand_statements(function.body); }
 
 }  // namespace tdslc::optimize

@@ -364,8 +364,9 @@ class Compiler {
         return shuffle(Opcode::ShuffleXor, first, call.arguments.at(1));
       case Function::ShuffleUp:
         return shuffle(Opcode::ShuffleUp, first, call.arguments.at(1));
+      default:
+        fail("it has a call that only a CPU runs");
     }
-    fail("an unknown call");
   }
 
   void compile(const loops::Call& call) { define(call.variable, evaluate(call)); }

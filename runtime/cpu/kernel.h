@@ -47,6 +47,24 @@ int64_t distance_to_line(const T* address) {
   return static_cast<int64_t>((0 - reinterpret_cast<uintptr_t>(address)) % 64 / sizeof(T));
 }
 
+// The element need not exist, so its address is worked out as an integer.
+template <class T>
+TDSL_INLINE void prefetch(const T* base, int64_t offset) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + static_cast<uintptr_t>(offset) * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+// The minimum and maximum of values that are not NaN.
+template <class T, int N>
+TDSL_INLINE Vec<T, N> lesser(Vec<T, N> a, Vec<T, N> b) {
+  TDSL_RETURN_PARTS(simd::Of<T>, simd::lesser(a.part[p], b.part[p]));
+}
+
+template <class T, int N>
+TDSL_INLINE Vec<T, N> greater(Vec<T, N> a, Vec<T, N> b) {
+  TDSL_RETURN_PARTS(simd::Of<T>, simd::greater(a.part[p], b.part[p]));
+}
+
 // to[c * to_stride + r] = from[r * from_stride + c], with whole squares turned in registers.
 template <class T>
 void copy_transposed(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t rows,
