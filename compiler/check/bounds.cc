@@ -92,13 +92,11 @@ class Guardian {
     }
     if (unproved.is(1)) return;
 
-    std::vector<tensor::CheckSite>& sites = context_.builder.function.sites;
-    sites.push_back({context_.builder.origin, name_, axis, extent});
     if (safety_.checks.empty()) safety_.guard = tensor::both(context_.path, safety_.guard);
     safety_.guard = tensor::both(safety_.guard, unproved);
     safety_.checks.push_back({tensor::either(tensor::negated(context_.path), unproved),
                               subscript.is_u64 ? tensor::cast(Type::U64, subscript.value) : subscript.value,
-                              static_cast<int>(sites.size()) - 1});
+                              context_.builder.site_of(name_, axis, extent)});
   }
 
   Safety take() { return std::move(safety_); }

@@ -83,20 +83,51 @@ Value Builder::cells_of_table(TensorId tensor) const {
 void Builder::require(Value condition, const std::string& message, const Location& location) {
   const size_t before = function.requirements.size();
   require_quietly(condition, message, location);
-  if (function.requirements.size() > before) assume_condition(facts, condition);
+  if (function.requirements.size() == before) return;
+  const std::optional<sym::Expr> slack = slack_of(condition);
+  if (!slack) return assume(condition);
+  const auto [earlier, is_first] =
+      lower_bounds_.try_emplace(*slack - slack->constant_term(), before, assumptions_.size());
+  if (is_first) return assume(condition);
+
+  // It was not proved, so it is the stronger. Keeping both would slow every later proof.
+  function.requirements[earlier->second.requirement] = std::move(function.requirements.back());
+  function.requirements.pop_back();
+  assumptions_[earlier->second.assumption] = condition;
+  facts = {};
+  for (const Value each : assumptions_) assume_condition(facts, each);
+}
+
+void Builder::assume(Value condition) {
+  if (condition.op() == Op::Or) return;
+  assumptions_.push_back(condition);
+  assume_condition(facts, condition);
+}
+
+int Builder::site_of(const std::string& tensor, int axis, sym::Expr extent) {
+  std::vector<tensor::CheckSite>& sites = function.sites;
+  const Location& here = origin.location;
+  for (size_t k = sites.size(); k-- > 0;) {
+    const Location& there = sites[k].origin.location;
+    if (there.file != here.file || there.line != here.line || there.column != here.column) break;
+    if (sites[k].tensor == tensor && sites[k].axis == axis && sites[k].extent == extent)
+      return static_cast<int>(k);
+  }
+  sites.push_back({origin, tensor, axis, extent});
+  return static_cast<int>(sites.size()) - 1;
 }
 
 void Builder::require_quietly(Value condition, const std::string& message, const Location& location) {
   if (required_.contains(condition)) return;
   const std::optional<bool> known = tensor::decide(facts, condition);
-  if (known == false) fail(location, message);
+  if (known == false) fail(location, message + ", and no sizes can meet that here");
   required_.insert(condition);
   if (!known) function.requirements.push_back({condition, message, location});
 }
 
 void Builder::require_nonnegative(sym::Expr size, const std::string& what, const Location& location) {
   if (size.is_variable() || size.constant().value_or(-1) >= 0) return;
-  require(is_nonnegative(size), say("{} is {}, which must not be negative", what, size), location);
+  require(is_nonnegative(size), say("{}, {}, must not be negative", what, size), location);
 }
 
 void Builder::count_statement(const Location& location) {

@@ -58,12 +58,17 @@ class Builder {
   // The cells that a table was made from, or no value if the tensor is no table.
   Value cells_of_table(TensorId tensor) const;
 
+  // Adds a fact that needs no check of its own.
+  void assume(Value condition);
   // Has a condition on sizes checked on entry, unless it is proved. Fails if it is known to be false.
   void require(Value condition, const std::string& message, const Location& location);
   // The same, but later proofs do not use it.
   void require_quietly(Value condition, const std::string& message, const Location& location);
   // `what` is "an extent of 'y'".
   void require_nonnegative(sym::Expr size, const std::string& what, const Location& location);
+
+  // The number of a subscript's check in this statement. Equal reads share one, and so stay equal.
+  int site_of(const std::string& tensor, int axis, sym::Expr extent);
 
   // These count towards the limits on a function's size after inlining.
   void count_statement(const Location& location);
@@ -74,6 +79,13 @@ class Builder {
  private:
   tensor::Definition definition_of(TensorId tensor, Value value) const;
 
+  // A requirement `terms + constant >= 0`, which a later one on the same terms replaces.
+  struct LowerBound {
+    size_t requirement = 0, assumption = 0;
+  };
+
+  std::vector<Value> assumptions_;                // what the facts are made from
+  std::map<sym::Expr, LowerBound> lower_bounds_;  // by their terms
   std::set<Value> required_;
   std::map<std::pair<Value, Shape>, TensorId> tables_;
   std::map<TensorId, Value> table_cells_;

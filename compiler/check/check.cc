@@ -18,6 +18,8 @@ namespace {
 
 using syntax::Definition;
 
+constexpr int kMostErrors = 20;  // no more are shown
+
 const Definition& export_named(const syntax::File& file, const std::string& name) {
   std::string exports;
   for (const Definition& definition : file.definitions) {
@@ -51,9 +53,10 @@ bool can_stand_alone(Symbol function) {
 void check_unused(const Module& module, std::set<const Definition*> checked, Diagnostics& diagnostics) {
   for (const Definition& definition : module.file.definitions) {
     const Symbol symbol{&module, &definition};
+    if (diagnostics.error_count() > kMostErrors) return;
     if (definition.is_exported || checked.contains(&definition)) continue;
     if (symbol.is(Definition::Kind::Constant)) {
-      check_constant(symbol, diagnostics);
+      check_constant(symbol, diagnostics, checked);
     } else if (symbol.is(Definition::Kind::Derived)) {
       refuse_derived(definition, diagnostics);
     } else if (symbol.is(Definition::Kind::TensorFunction) && can_stand_alone(symbol)) {

@@ -23,6 +23,11 @@ tensor::Tensor tensor_for(Context& context, const Statement& statement, const st
   return {name, type, std::move(shape), storage, !is_temporary || storage != tensor::Storage::Free};
 }
 
+Operand evaluate_right_side(Context& context, const Statement& statement) {
+  context.builder.origin = {statement.location, statement.text};
+  return evaluate_scalar(context, statement.values[0], "the right side of a statement with subscripts");
+}
+
 // The type of an undeclared local is that of its value, and an untyped scalar has none.
 void define_untyped(Context& context, const Statement& statement, const Expression& target,
                     const Operand& value) {
@@ -177,13 +182,15 @@ IndexedDefinition::IndexedDefinition(const Context& outer, const Statement& stat
 }
 
 Operand IndexedDefinition::survey() {
+  // A survey that fails may be tried again, so it works on a copy.
+  Context context = context_;
   const std::vector<Subscript> subscripts =
-      evaluate_subscripts(context_, subscripts_of(statement_.targets[0]), true);
+      evaluate_subscripts(context, subscripts_of(statement_.targets[0]), true);
   if (declared_.shape) {
-    for (Access& access : note_accesses(context_, name().text, subscripts, &*declared_.shape))
+    for (Access& access : note_accesses(context, name().text, subscripts, &*declared_.shape))
       access.is_defined = true;
   }
-  return evaluate();
+  return evaluate_right_side(context, statement_);
 }
 
 Shape IndexedDefinition::settle_shape(const std::vector<tensor::Range>& outer_ranges) {
@@ -218,10 +225,7 @@ Shape IndexedDefinition::settle_shape(const std::vector<tensor::Range>& outer_ra
   return shape_;
 }
 
-Operand IndexedDefinition::evaluate() {
-  context_.builder.origin = {statement_.location, statement_.text};
-  return evaluate_scalar(context_, statement_.values[0], "the right side of a statement with subscripts");
-}
+Operand IndexedDefinition::evaluate() { return evaluate_right_side(context_, statement_); }
 
 TensorId IndexedDefinition::add_tensor(Type type) {
   return context_.builder.add_tensor(tensor_for(context_, statement_, name().text, type, shape_),

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "compiler/check/conditions.h"
 #include "compiler/check/conversion.h"
 #include "compiler/check/expressions.h"
 #include "compiler/check/parameters.h"
@@ -145,7 +146,7 @@ class EntryChecker {
           fail(parameter.location, say("an extent of '{}' is {}, which is negative", parameter.name, extent));
         }
         // It equals an argument's extent.
-        if (!builder_.facts.proves_nonnegative(extent)) builder_.facts.assume_nonnegative(extent);
+        if (!builder_.facts.proves_nonnegative(extent)) builder_.assume(is_nonnegative(extent));
       }
     }
   }
@@ -200,7 +201,7 @@ std::optional<tensor::Function> check_entry(Symbol function, Diagnostics& diagno
   return checked;
 }
 
-void check_constant(Symbol constant, Diagnostics& diagnostics) {
+void check_constant(Symbol constant, Diagnostics& diagnostics, std::set<const syntax::Definition*>& called) {
   Builder builder(diagnostics);
   Frame frame{constant};
   Context context(builder, frame);
@@ -211,6 +212,7 @@ void check_constant(Symbol constant, Diagnostics& diagnostics) {
   } catch (const Failure& failure) {
     report(builder, frame, failure);
   }
+  called.merge(builder.called);
 }
 
 }  // namespace tdslc::check

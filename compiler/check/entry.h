@@ -15,6 +15,6 @@ std::optional<tensor::Function> check_entry(Symbol function, Diagnostics& diagno
                                             std::set<const syntax::Definition*>& called);
 
 // Reports the errors in a constant's value.
-void check_constant(Symbol constant, Diagnostics& diagnostics);
+void check_constant(Symbol constant, Diagnostics& diagnostics, std::set<const syntax::Definition*>& called);
 
 }  // namespace tdslc::check

@@ -21,7 +21,7 @@ using syntax::Operator;
 class Deeper {
  public:
   Deeper(Builder& builder, const Location& location) : builder_(builder) {
-    constexpr int kDeepest = 5 * syntax::kMostNesting;
+    constexpr int kDeepest = 16 * syntax::kMostNesting;  // a level may hold operators of every precedence
     if (builder.depth >= kDeepest) {
       fail(location,
            say("with its calls inlined, this is nested more than {} levels deep", syntax::kMostNesting),
@@ -46,6 +46,7 @@ Object value_of_symbol(Context& context, Symbol symbol, const Location& use) {
     return *found->second;
   }
   constants[symbol.definition] = std::nullopt;
+  context.builder.called.insert(symbol.definition);
   Frame frame{symbol, &context.frame, use};
   Context inner(context.builder, frame);
   inner.forget_place();
@@ -178,6 +179,7 @@ Operand evaluate_conditional(Context& context, const Expression& choice) {
 
 // With sequences spliced in.
 std::vector<Operand> evaluate_items(Context& context, std::span<const Expression> list) {
+  constexpr size_t kMostSpliced = 4096;
   std::vector<Operand> items;
   for (const Expression& each : list) {
     if (!each.is(Kind::Splice)) {
@@ -189,6 +191,8 @@ std::vector<Operand> evaluate_items(Context& context, std::span<const Expression
       items.push_back(item);
       items.back().source = &each;
     }
+    if (items.size() > kMostSpliced)
+      fail(each.location, say("splices make this list longer than the limit of {}", kMostSpliced));
   }
   return items;
 }
@@ -265,7 +269,7 @@ Operand evaluate_operand(Context& context, const Expression& expression) {
 void expect_scalar(const Operand& operand, const std::string& what, const Location& location) {
   if (operand.is_scalar()) return;
   fail(location, say("{} must be a scalar, but this is {}", what, describe(operand)),
-       say("each tensor in it needs its {}", counted(operand.shape.size(), "subscript")));
+       "subscript each tensor in it");
 }
 
 Operand evaluate_scalar(Context& context, const Expression& expression, const std::string& what) {

@@ -50,7 +50,7 @@ void catching_overflow(const Location& location, const std::function<void()>& wo
   }
 }
 
-std::string suggestion(std::string_view name, std::span<const std::string> candidates) {
+std::string closest(std::string_view name, std::span<const std::string> candidates) {
   constexpr size_t kLongestCompared = 64;
   if (name.size() > kLongestCompared) return "";
   const std::string* best = nullptr;
@@ -63,7 +63,12 @@ std::string suggestion(std::string_view name, std::span<const std::string> candi
       least = distance;
     }
   }
-  return best == nullptr ? "" : say("did you mean '{}'?", *best);
+  return best == nullptr ? "" : *best;
+}
+
+std::string suggestion(std::string_view name, std::span<const std::string> candidates) {
+  const std::string near = closest(name, candidates);
+  return near.empty() ? "" : say("did you mean '{}'?", near);
 }
 
 std::string counted(size_t count, std::string_view one, std::string_view many) {

@@ -29,6 +29,8 @@ struct Failure {
 // Calls `work`. Arithmetic on sizes that overflows in it is a failure at the location.
 void catching_overflow(const Location& location, const std::function<void()>& work);
 
+// The candidate that the name may be a misspelling of, or nothing.
+std::string closest(std::string_view name, std::span<const std::string> candidates);
 // "did you mean 'x'?", or nothing if no candidate is close.
 std::string suggestion(std::string_view name, std::span<const std::string> candidates);
 // "1 axis", "2 axes"

@@ -40,6 +40,9 @@ struct Inference {
   // Differences that an inferred range keeps from being negative.
   std::set<sym::Expr> kept_nonnegative;
 
+  // While a scan's types are first sought, an untyped integer may stand for a tensor of any type.
+  bool are_types_open = false;
+
   // What both passes must agree on, by the expression that it belongs to.
   std::map<const Expression*, std::vector<sym::Expr>> declared;
   std::map<const Expression*, size_t> pack_lengths;

@@ -95,10 +95,11 @@ Operand power(Context& context, const std::array<Operand, 2>& sides, const Locat
   if (is_integer(typing.type)) {
     const std::optional<int64_t> exponent = as_number(sides[1]).as_constant();
     if (!exponent || *exponent < 0) {
-      fail(location, "an integer's '**' takes a constant exponent of 0 or more",
-           sides[0].as_constant() == 2 && !exponent
-               ? "write 1 << n"
-               : "for a float's power, " + cast_advice(sides[0], Type::F32));
+      const bool is_literal = sides[0].is_untyped && base.op() == Op::Index && base.is_constant();
+      std::string help = "for a float's power, " + cast_advice(sides[0], Type::F32);
+      if (is_literal && exponent) help = say("for a float's power, write {}.0", base.index());
+      if (is_literal && base.is(2) && !exponent) help = "write 1 << n";
+      fail(location, "an integer's '**' takes a constant exponent of 0 or more", help);
     }
     return {repeated_product(base, *exponent), typing.is_untyped, std::move(shape)};
   }

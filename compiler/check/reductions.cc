@@ -48,7 +48,8 @@ Value reduce(const Context& context, Kind kind, const std::vector<Range>& ranges
 // A reduction of untyped floats is untyped. One of untyped integers, or of bools, is i64.
 Operand widened_term(Context& context, const Operand& term, const Location& location) {
   const Typing typing = arithmetic_type({&term, 1}, location);
-  const bool is_counted = typing.is_untyped && is_integer(typing.type);
+  const bool is_open = context.inference != nullptr && context.inference->are_types_open;
+  const bool is_counted = typing.is_untyped && is_integer(typing.type) && !is_open;
   return {converted(context, term, is_counted ? Type::I64 : typing.type, location),
           typing.is_untyped && !is_counted};
 }
@@ -129,7 +130,12 @@ Operand reduce_custom(Context& context, Symbol symbol, const std::vector<Range>&
                           {Operand{tensor::variable(type, 0)}, Operand{tensor::variable(type, 1)}}, location);
   };
   const bool is_logical = term.type() == Type::Bool && merge_in(Type::Bool).type() == Type::Bool;
-  const Operand wide = is_logical ? term : widened_term(context, term, location);
+  Operand wide = is_logical ? term : widened_term(context, term, location);
+  if (const Operand merged = merge_in(wide.type()); !is_logical && merged.type() != wide.type()) {
+    // The state holds what the reducer gives, and is never narrowed to its terms' type.
+    const Type type = arithmetic_type(std::array{Operand{wide.value}, merged}, location).type;
+    wide.value = tensor::cast(type, wide.value);
+  }
   const Value merge =
       assigned(plain, merge_in(wide.type()), wide.type(), say("the state of '{}'", name), location);
   if (merge.has_reductions() || merge.has_reads() || merge.has_checks()) {

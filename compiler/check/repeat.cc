@@ -64,6 +64,10 @@ void check_repeat(Builder& builder, Frame& frame, const syntax::Statement& state
     fail(index.location, say("'{}' is already in use", index.text), "give the repeat's index another name",
          {{other->location, "it is introduced here"}});
   }
+  if (builder.rounds.size() >= syntax::kMostNesting) {
+    fail(statement.location,
+         say("with calls inlined, repeats are nested more than {} levels deep", syntax::kMostNesting));
+  }
   Context context(builder, frame);
   tensor::Repeat repeat{{sym::Expr::new_index(index.text)}, tensor::boolean(true), {}, {}, builder.origin};
   repeat.range.begin = evaluate_integer(context, index.operands[0], "the start of a range");

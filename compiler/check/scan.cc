@@ -36,7 +36,8 @@ class ScanChecker {
     for (const Statement& statement : scan_.body) declare(statement);
     for (Member& member : members_) read_left_side(member);
     infer_types();
-    survey();
+    inference_.accesses.clear();
+    for (Member& member : members_) member.definition->survey();
     infer_ranges(builder_, inference_);
 
     const std::vector<tensor::Range> ranges = settle_axes();
@@ -107,61 +108,79 @@ class ScanChecker {
     member.scanned.axes = axes;
   }
 
-  // Surveys every definition, and says whether an undeclared tensor's type changed.
-  bool survey() {
-    inference_.accesses.clear();
-    bool has_changed = false;
-    for (Member& member : members_) {
-      const Operand cell = cell_like(member.definition->survey());
-      if (member.declared.type || are_types_final_) continue;
-      // A type that has been fixed only widens.
-      const Operand& old = member.scanned.cell;
-      if (!old.value.is_constant() && cell.value.is_constant()) continue;
-      has_changed |= cell.value != old.value;
-      member.scanned.cell = cell;
-    }
-    return has_changed;
-  }
+  // What went wrong in the last round of surveys.
+  struct Faults {
+    std::vector<Member*> members;
+    std::optional<Failure> first;
+  };
 
-  void survey_until_stable() {
+  // Surveys the undeclared tensors' definitions until their types stay as they are.
+  Faults survey_until_stable() {
     // Each round widens a type, and no type can be widened often.
-    for (size_t round = 0; survey(); ++round) {
-      if (round > 8 * members_.size())
-        fail(scan_.location, "the types of this scan's tensors do not settle",
-             "declare them: h[t]: f32 = ...");
-    }
-  }
-
-  // The narrowest types are found by starting from `false`, which adds nothing to any type. What needs a
-  // typed value to make sense, such as `(h[t - 1] + t) * 0.5`, starts from one.
-  void infer_types() {
-    std::optional<Failure> first_failure;
-    for (const Value start :
-         {tensor::boolean(false), tensor::variable(Type::F32, 0), tensor::variable(Type::I32, 0)}) {
-      try {
-        infer_types_from({start});
-        return;
-      } catch (const Failure& failure) {
-        if (!failure.diagnostic || failure.is_fatal) throw;
-        if (!first_failure) first_failure = failure;
-        for (Member& member : members_) read_left_side(member);
+    for (size_t round = 0; round <= 8 * members_.size(); ++round) {
+      Faults faults;
+      bool has_changed = false;
+      inference_.accesses.clear();
+      for (Member& member : members_) {
+        if (member.declared.type) continue;
+        try {
+          has_changed |= take_type(member, cell_like(member.definition->survey()));
+        } catch (const Failure& failure) {
+          if (!failure.diagnostic || failure.is_fatal) throw;
+          faults.members.push_back(&member);
+          if (!faults.first) faults.first = failure;
+        }
       }
+      if (!has_changed) return faults;
     }
-    throw Failure(*first_failure);
+    fail(scan_.location, "the types of this scan's tensors do not settle", "declare them: h[t]: f32 = ...");
   }
 
-  void infer_types_from(const Operand& start) {
-    for (Member& member : members_) {
-      if (!member.declared.type) member.scanned.cell = start;
+  static bool take_type(Member& member, const Operand& cell) {
+    const Value old = member.scanned.cell.value;
+    // A tensor that has a type does not lose it.
+    if (cell.value == old || (cell.value.is_constant() && !old.is_constant())) return false;
+    member.scanned.cell = cell;
+    return true;
+  }
+
+  // Some right sides make sense only once their tensor has a type: `(h[t - 1] + t) * 0.5`. The narrowest
+  // guess that reproduces itself is taken, or else the narrowest that works at all.
+  void guess_types(const Faults& faults) {
+    std::vector<Operand> before;
+    for (const Member& member : members_) before.push_back(member.scanned.cell);
+    const auto works = [&](Type guess) {
+      for (size_t k = 0; k < members_.size(); ++k) members_[k].scanned.cell = before[k];
+      for (Member* member : faults.members) member->scanned.cell = {tensor::variable(guess, 0)};
+      return survey_until_stable().members.empty();
+    };
+    std::optional<Type> first_working;
+    for (const Type guess :
+         {Type::I32, Type::U32, Type::I64, Type::U64, Type::F32, Type::F64, Type::C64, Type::C128}) {
+      if (!works(guess)) continue;
+      if (faults.members[0]->scanned.cell.type() == guess) return;
+      if (!first_working) first_working = guess;
     }
-    if (std::ranges::any_of(members_, [](const Member& each) { return !each.declared.type; }))
-      survey_until_stable();
+    if (!first_working) throw Failure(*faults.first);
+    works(*first_working);
+  }
+
+  void settle_types() {
+    const Faults faults = survey_until_stable();
+    if (faults.first) guess_types(faults);
+  }
+
+  // The narrowest types are found by starting from `false`, which adds nothing to any type.
+  void infer_types() {
+    for (const bool are_open : {true, false}) {
+      inference_.are_types_open = are_open;
+      settle_types();
+    }
     for (Member& member : members_) {
       if (!member.scanned.cell.value.is_constant()) continue;
       member.scanned.cell = {tensor::variable(default_type(member.scanned.cell), 0)};
-      survey_until_stable();
+      settle_types();
     }
-    are_types_final_ = true;
   }
 
   std::vector<tensor::Range> settle_axes() {
@@ -180,7 +199,6 @@ class ScanChecker {
   Context context_;
   const Statement& scan_;
   std::deque<Member> members_;  // variables point into it
-  bool are_types_final_ = false;
   tensor::Scan result_;
 };
 

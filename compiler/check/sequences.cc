@@ -16,6 +16,8 @@ constexpr std::array<std::string_view, 14> kNames = {
     "shape",      "len",       "front",   "back",      "reversed",           "pop_front",          "pop_back",
     "push_front", "push_back", "extract", "transform", "reorder_new_to_old", "reorder_old_to_new", "modify"};
 
+constexpr size_t kMostCells = size_t{1} << 18;
+
 size_t arity_of(std::string_view name) {
   if (name == "modify") return 3;
   return std::ranges::find(kNames, name) < std::ranges::find(kNames, "push_front") ? 1 : 2;
@@ -91,6 +93,9 @@ Operand make_literal(Context& context, const std::vector<Operand>& items, const 
     } else {
       cells.insert(cells.end(), item.cells->begin(), item.cells->end());
     }
+    if (cells.size() > kMostCells)
+      fail(location, say("this literal has more than the limit of {} cells", kMostCells),
+           "pass it as an argument");
   }
   const Typing typing = shared_type(cells, location);
   for (Operand& cell : cells) cell = {converted(context, cell, typing.type, location), typing.is_untyped};

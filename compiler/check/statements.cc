@@ -210,10 +210,11 @@ std::vector<Operand> check_body(Builder& builder, Frame& frame) {
       results.push_back(*value);
       continue;
     }
+    const std::string near = closest(result.name.text, locals);
     report(builder, frame,
            {Diagnostic{Severity::Error, result.name.location,
                        say("the result '{}' is never defined", result.name.text),
-                       suggestion(result.name.text, locals)}});
+                       near.empty() ? "" : say("the body defines '{}'; is that misspelt?", near)}});
   }
   if (results.size() < function.results.size()) throw Failure{};
   return results;

@@ -90,6 +90,16 @@ Diagnostic describe_syntax_error(const Tokens& file, std::span<const Token> toke
                       described(word) + " is reserved, and cannot be a name", "choose another name"};
   };
 
+  // Such a word is also a fine name, and the fault may lie further on.
+  const bool is_name = first != found.text &&
+                       tokens[place.statement + 1].text.find_first_of("=[:,(") != std::string_view::npos;
+  if (is_name) error.help.clear();
+  if (!error.help.empty() && first != "repeat" && next != "=") {
+    error.location = file.location_of(tokens[place.statement]);
+    error.message = "no statement starts with " + described(tokens[place.statement]) + " in this way";
+    return error;
+  }
+
   const bool is_declared = next == "=" || next == ":" || (next == "[" && is_first);
   if (is_reserved(found.text) && (is_declared || wanted == Wanted::Name)) return reserved(found);
   if (!is_first && is_reserved(tokens[at - 1].text) && (found.text == "=" || found.text == ":")) {
@@ -110,6 +120,12 @@ Diagnostic describe_syntax_error(const Tokens& file, std::span<const Token> toke
   }
   if (found.text == "=" && has_assignment(tokens.subspan(place.statement, at - place.statement))) {
     error.help = "compare with '=='";
+  }
+  if (type_named(found.text) && place.bracket == "(" && place.braces == 0)
+    error.help = "a type follows a colon: x: f32[N]";
+  if (tokens[at - 1].text == "]" && place.braces > 0 &&
+      found.text.find_first_of("=:,;)]}\n") == std::string_view::npos && error.help.empty()) {
+    error.help = "a product needs '*', and a reduction encloses its operand: sum[k](...)";
   }
   if (found.text == "else") error.help = "choose with 'c ? a : b'";
   if (tokens[at - 1].text == "->") error.help = "results have names, in parentheses: -> (y: f32[N])";
