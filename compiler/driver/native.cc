@@ -28,7 +28,7 @@ constexpr std::string_view kHarness = R"(#include "harness.h"
 #include "{source}"
 
 extern "C" void tdslc_sizes(tdslc::harness::Call& call) {{
-  const auto sizes = program::{name}_sizes({extents});
+  const auto sizes = program::{sizes}({extents});
   call.status = sizes.status;
   call.scratch.bytes = sizes.scratch_bytes;
   {set_extents}
@@ -75,6 +75,7 @@ std::string harness_source(const tensor::Function& function, Target target, bool
   return fmt::format(kHarness, fmt::arg("hook", is_traced ? kTraceHook : ""),
                      fmt::arg("source", target == Target::Cpu ? "program.cc" : "program.cu"),
                      fmt::arg("name", emit::cpp_name(function.name)),
+                     fmt::arg("sizes", emit::cpp_name(function.name + "_sizes")),
                      fmt::arg("extents", fmt::join(extents, ", ")),
                      fmt::arg("set_extents", fmt::join(set_extents, "\n  ")),
                      fmt::arg("trace", is_traced ? "traced_call = &call;" : ""),
