@@ -70,7 +70,9 @@ class HostWriter {
       for (const Memory& memory : launch.kernel.memories) {
         if (memory.buffer >= 0) pointer_to(memory.buffer);
       }
-      std::ranges::copy(matrix_arguments(launch.kernel, scope_, pointers_), std::back_inserter(arguments));
+      const auto print_number = [&](sym::Expr number) { return print(number); };
+      std::ranges::copy(matrix_arguments(launch.kernel, print_number, pointers_),
+                        std::back_inserter(arguments));
       const std::string shared =
           parameters.shared_bytes == 0 ? "" : fmt::format(", {}", parameters.shared_bytes);
       arguments.insert(arguments.begin(), {name, fmt::format("{{{}, {}{}}}", print(launch.tasks),
@@ -195,7 +197,7 @@ class HostWriter {
     for (const int buffer : variant.contiguous) tests.push_back(views_[buffer] + ".is_contiguous()");
     for (const int buffer : variant.aligned) tests.push_back("tdsl::is_aligned(" + pointers_[buffer] + ")");
     if (variant.compute_capability != 0)
-      tests.push_back(fmt::format("tdsl::compute_capability() == {}", variant.compute_capability));
+      tests.push_back(fmt::format("tdsl::has_instruction_set({})", variant.compute_capability));
     std::string text;
     for (size_t line_start = 0; const std::string& test : tests) {
       const bool wraps = text.size() - line_start + test.size() > 90;

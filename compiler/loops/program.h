@@ -33,7 +33,7 @@ struct Variant {
   std::vector<Value> conditions;  // of sizes
   std::vector<int> contiguous;    // buffers
   std::vector<int> aligned;       // buffers that start on 16 bytes
-  int compute_capability = 0;     // if set, the one that the GPU must have: 90
+  int compute_capability = 0;     // if set, the GPU must have it: 80 or later, or just 90
   Steps steps;
 };
 

@@ -450,6 +450,12 @@ class Compiler {
       instruction.writes.push_back(out_.split(address.offset));
       tape_.is_written[address.memory] = true;
     }
+    if (matrix.op == loops::Matrix::Op::LoadBox || matrix.op == loops::Matrix::Op::StoreBox) {
+      const loops::TensorMap& map = kernel_.matrix_needs.maps[matrix.options[0]];
+      instruction.map = {out_.split(map.origin.offset)};
+      for (const auto& axis : map.axes)
+        instruction.map.insert(instruction.map.end(), {out_.split(axis.extent), out_.split(axis.stride)});
+    }
     out_.emit({Opcode::Matrix, 0, static_cast<int>(tape_.matrices.size())});
     tape_.matrices.push_back(std::move(instruction));
   }

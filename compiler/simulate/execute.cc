@@ -26,7 +26,7 @@ class Executor {
       }
       if (count(Warp::State::Running) == 0) {
         if (count(Warp::State::AtBarrier) > 0) pass_barrier();
-      } else if (!has_moved && !matrix_unit_.make_progress()) {
+      } else if (!has_moved) {
         block_.fail("deadlock: every warp is waiting");
       }
     }

@@ -26,7 +26,8 @@ using tensor::Value;
 
 // So few that small inputs make a persistent block take several tiles.
 constexpr int64_t kProcessors = 3;
-constexpr int kComputeCapability = 90;
+constexpr int kNewestCapability = 90;
+constexpr int kOlderCapability = 80;
 
 interpret::Arrays defaults_missing_from(const interpret::Arrays& arguments,
                                         const tensor::Function& function) {
@@ -149,8 +150,7 @@ class Host {
   }
 
   bool applies(const loops::Variant& variant) const {
-    return (variant.compute_capability == 0 ||
-            (is_newest_gpu_ && variant.compute_capability == kComputeCapability)) &&
+    return variant.compute_capability <= (is_newest_gpu_ ? kNewestCapability : kOlderCapability) &&
            std::ranges::all_of(variant.conditions,
                                [&](Value holds) { return evaluate(holds).integer != 0; }) &&
            std::ranges::all_of(variant.contiguous,

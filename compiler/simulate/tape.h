@@ -87,6 +87,7 @@ struct MatrixInstruction {
   const loops::Matrix* statement = nullptr;
   std::vector<Elements> results, arguments;
   std::vector<Index> reads, writes;
+  std::vector<Index> map;  // of a box copy: the origin, then each axis's extent and stride
 };
 
 struct Tape {

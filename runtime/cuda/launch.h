@@ -22,11 +22,6 @@ inline int64_t count_processors(const Cuda& /*target*/) {
   return device_attribute(cudaDevAttrMultiProcessorCount);
 }
 
-inline int64_t compute_capability() {
-  return 10 * device_attribute(cudaDevAttrComputeCapabilityMajor) +
-         device_attribute(cudaDevAttrComputeCapabilityMinor);
-}
-
 struct Grid {
   int64_t blocks = 1;
   int64_t threads = 1;

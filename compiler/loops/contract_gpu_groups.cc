@@ -1,0 +1,536 @@
+// Sums of products on Hopper. Blocks are persistent: one thread copies boxes into a ring of stages, tile
+// after tile, while two warpgroups multiply them. The blocks of a cluster take neighbouring rows and share
+// columns.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/loops/contract_gpu.h"
+#include "compiler/loops/contract_gpu_boxes.h"
+#include "compiler/optimize/cost.h"
+#include "compiler/tensor/traverse.h"
+
+namespace tdslc::loops::gpu {
+
+using namespace tensor;
+
+namespace {
+
+constexpr int64_t kWarp = 32;
+constexpr int64_t kGroups = 2;
+constexpr int64_t kConsumerWarps = 4 * kGroups;
+constexpr int64_t kWarpRows = 16;
+constexpr int64_t kSlabCells = 32;  // a thread's sums of 64 by 64
+constexpr int64_t kSlabBytes = kSlabRows * kBoxLineBytes;
+constexpr int64_t kResultBoxes = 2;  // that a warp may have on their way out
+constexpr int64_t kRingSlabs = 24;   // all the shared memory that those leave
+
+struct Shape {
+  std::array<int64_t, 2> slabs;  // of a tile, along m and n
+  int64_t cluster = 1;
+};
+
+// How the axes are cut: a step of k, and a slab of either side.
+struct Cuts {
+  Boxes k;
+  std::array<Boxes, 2> sides;
+
+  Cuts(const Problem& problem, Type element)
+      : k(Boxes::along_last(problem.k, kBoxLineBytes / bytes_of(element))),
+        sides{Boxes::along_last(problem.sides[0].axes, kSlabRows),
+              Boxes::along_last(problem.sides[1].axes, kSlabRows)} {
+    if (std::ranges::all_of(problem.sides[0].operands, &Operand::runs_along_k))
+      sides[0] = Boxes::fitted(problem.sides[0].axes, kSlabRows);
+  }
+
+  sym::Expr tiles_along(size_t side, const Shape& shape) const {
+    return sym::ceildiv(sides[side].count(), shape.slabs[side] * (side == 0 ? shape.cluster : 1));
+  }
+};
+
+sym::Expr count_tiles(const Problem& problem, const Cuts& cuts, const Shape& shape) {
+  return count_points(problem.batch) * cuts.tiles_along(0, shape) * cuts.tiles_along(1, shape) *
+         shape.cluster;
+}
+
+std::optional<BoxAccess> operand_access(VariantBuilder& variant, const Problem& problem, Type element,
+                                        size_t side, const Operand& operand) {
+  const Cuts cuts(problem, element);
+  const Value read = operand.value;
+  // Past the end of k the cells must be zeros, which a window's need not be.
+  if (read.guard().uses(problem.k.back().index)) return std::nullopt;
+  auto access = as_box_access(variant, read.id(), read.subscripts(), read.guard(),
+                              operand.runs_along_k ? cuts.k : cuts.sides[side],
+                              operand.runs_along_k ? cuts.sides[side] : cuts.k, problem.batch);
+  for (const Boxes* boxes : {&cuts.k, &cuts.sides[side]}) {
+    if (!access || boxes->axes.size() == 1 || variant.options().tiny_tiles) continue;
+    sym::Expr padded = boxes->count();
+    for (const int64_t length : boxes->sides) padded = padded * length;
+    access->conditions.push_back(at_most(padded, 2 * count_points(boxes->axes)));
+    if (!variant.is_possible(access->conditions.back())) return std::nullopt;
+  }
+  return access;
+}
+
+int64_t slabs_per_stage(const Problem& problem, const Shape& shape) {
+  return shape.slabs[0] * std::ssize(problem.sides[0].operands) +
+         shape.slabs[1] * std::ssize(problem.sides[1].operands);
+}
+
+// In cycles. A step is bound by the tensor cores or by the level 2 cache.
+double estimate(const VariantBuilder& variant, const Problem& problem, const Cuts& cuts, const Shape& shape) {
+  const auto processors = static_cast<double>(nominal_processors(variant));
+  const double tiles = optimize::typical(count_tiles(problem, cuts, shape));
+  const double steps = optimize::typical(cuts.k.count());
+  const double shares = std::clamp(std::floor(processors / tiles), 1.0, std::ceil(steps / 4));
+  const auto squares = static_cast<double>(shape.slabs[0] * shape.slabs[1] * std::ssize(problem.products));
+  const auto shared = static_cast<double>(shape.slabs[1] * std::ssize(problem.sides[1].operands));
+  const double fetched =
+      static_cast<double>(slabs_per_stage(problem, shape)) - (shape.cluster == 1 ? 0 : shared / 2);
+  const double step = std::max(128 * squares, 190 * fetched) + 10 * fetched;
+  const double merge = shares == 1 ? 0 : 4000 + 16 * tiles * shares * squares;
+  return std::ceil(tiles / processors) * (std::ceil(steps / shares) * step + 200 * squares + 500) + merge;
+}
+
+Shape choose_shape(VariantBuilder& variant, const Problem& problem, const Cuts& cuts, Sizes sizes) {
+  std::vector<Shape> shapes;
+  for (const std::array<int64_t, 2> slabs :
+       {std::array<int64_t, 2>{2, 4}, {4, 2}, {2, 3}, {2, 2}, {4, 1}, {2, 1}}) {
+    if (slabs[0] * slabs[1] * std::ssize(problem.products) > 8 ||
+        slabs_per_stage(problem, {slabs}) > kRingSlabs / 2)
+      continue;
+    if (problem.is_fixed() || sizes == Sizes::Large) shapes.push_back({slabs, 2});
+    if (problem.is_fixed() || (sizes == Sizes::Any && slabs[0] * slabs[1] <= 4)) shapes.push_back({slabs, 1});
+  }
+  if (problem.is_fixed())
+    return std::ranges::min(shapes, {},
+                            [&](const Shape& shape) { return estimate(variant, problem, cuts, shape); });
+  if (sizes == Sizes::Any) return shapes[0];
+  // A side that is known to be short gets no wider a tile than it fills.
+  const auto fits = [&](const Shape& shape) {
+    return shape.slabs[1] <= cuts.sides[1].count().constant().value_or(4);
+  };
+  const Shape shape = *std::ranges::find_if(shapes, fits);
+  if (variant.is_contiguous()) {
+    variant.assume_at_most(variant.tile(shape.slabs[0] + 1, 1), cuts.sides[0].count());
+    variant.assume_at_most(variant.tile(shape.slabs[1] / 2 + 1, 1), cuts.sides[1].count());
+  }
+  variant.assume_at_most(variant.tile(variant.is_contiguous() ? 96 : 32, 4),
+                         count_tiles(problem, cuts, shape));
+  return shape;
+}
+
+// A thread's place in the ring: a stage, and the parity of the lap.
+class RingCursor {
+ public:
+  RingCursor(Builder& builder, int64_t stages, int first_parity)
+      : builder_(builder),
+        stages_(stages),
+        stage_(builder.declare("cursor", integer(Type::I32, 0), false)),
+        parity_(builder.declare("parity", integer(Type::I32, first_parity), false)) {}
+
+  // Waits for the stage's barrier, moves on, and gives the stage.
+  sym::Expr acquire(int barriers) {
+    const Value stage = builder_.get(stage_);
+    const sym::Expr acquired = builder_.let("stage", cast(Type::I64, stage));
+    builder_.emit(Matrix{.op = Matrix::Op::WaitForPhase,
+                         .arguments = {builder_.get(parity_)},
+                         .writes = {{barriers, acquired}}});
+    const Value wraps = builder_.evaluate(apply(Op::Equal, {stage, integer(Type::I32, stages_ - 1)}));
+    builder_.assign(parity_, apply(Op::Xor, {builder_.get(parity_), cast(Type::I32, wraps)}));
+    builder_.assign(stage_,
+                    select(wraps, integer(Type::I32, 0), apply(Op::Add, {stage, integer(Type::I32, 1)})));
+    return acquired;
+  }
+
+ private:
+  Builder& builder_;
+  int64_t stages_;
+  Value stage_, parity_;
+};
+
+class GroupProducts {
+ public:
+  GroupProducts(VariantBuilder& variant, const Problem& problem, Type element, const Cuts& cuts,
+                const Shape& shape, const Shares& shares, std::vector<Round> rounds = {})
+      : problem_(problem),
+        element_(element),
+        cuts_(cuts),
+        shape_(shape),
+        shares_(shares),
+        rounds_(std::move(rounds)),
+        stages_(variant.tile(kRingSlabs / slabs_per_stage(problem, shape), 2)),
+        grid_(variant, problem, shares, cuts.tiles_along(0, shape), cuts.tiles_along(1, shape)),
+        clusters_(variant.define(
+            "clusters", sym::min(grid_.count(),
+                                 sym::max(1, sym::floordiv(variant.program().processors, shape.cluster))))),
+        builder_(variant, fmt::format("wgmma_{}x{}", shape.slabs[0] * kSlabRows, shape.slabs[1] * kSlabRows),
+                 2) {}
+
+  void launch() {
+    for (const size_t side : {0, 1}) {
+      for (const Operand& operand : problem_.sides[side].operands) {
+        const auto access = operand_access(builder_.variant(), problem_, element_, side, operand);
+        if (!access) return builder_.variant().decline();
+        const std::string name = name_of_operand(builder_.variant(), operand.value) + "_stages";
+        operands_[side].push_back({*access, add_map(builder_, *access), operand.runs_along_k,
+                                   builder_.allocate(Memory::Space::Shared, name, element_,
+                                                     stages_ * shape_.slabs[side] * slab_size())});
+      }
+    }
+    full_ = builder_.allocate(Memory::Space::Shared, "full", Type::U64, stages_);
+    empty_ = builder_.allocate(Memory::Space::Shared, "empty", Type::U64, stages_);
+    place_ = builder_.split(builder_.block(), {{sym::Expr::new_index("cluster"), clusters_},
+                                               {sym::Expr::new_index("rank"), shape_.cluster}});
+
+    const sym::Expr thread = builder_.thread();
+    builder_.branch(less(thread, stages_), [&] {
+      builder_.emit(Matrix{
+          .op = Matrix::Op::InitBarrier, .arguments = {integer(Type::I32, 1)}, .writes = {{full_, thread}}});
+      builder_.emit(Matrix{.op = Matrix::Op::InitBarrier,
+                           .arguments = {integer(Type::I32, kConsumerWarps * shape_.cluster)},
+                           .writes = {{empty_, thread}}});
+    });
+    builder_.emit(Barrier{});
+    sync_cluster();
+    builder_.branch(
+        less(thread, kConsumerWarps * kWarp), [&] { consume(); },
+        [&] { builder_.branch(equal(thread, kConsumerWarps * kWarp), [&] { produce(); }); });
+    // No block may end while another can still arrive at its barriers.
+    sync_cluster();
+
+    builder_.kernel().matrix_needs.cluster = static_cast<int>(shape_.cluster);
+    builder_.kernel().resident_blocks = 1;
+    builder_.launch_gpu(
+        clusters_ * shape_.cluster, (kConsumerWarps + 1) * kWarp,
+        fmt::format(
+            "{}; {} tensor cores; persistent blocks{} take {} by {} tiles through {} stages of box copies{}",
+            problem_.describe(), name_of(element_), shape_.cluster == 1 ? "" : " in pairs",
+            shape_.slabs[0] * kSlabRows, shape_.slabs[1] * kSlabRows, stages_, shares_.describe()));
+  }
+
+ private:
+  struct Staged {
+    BoxAccess access;
+    int map;
+    bool runs_along_k;
+    int shared;  // [stage][slab]
+  };
+
+  int64_t slab_size() const { return kSlabBytes / bytes_of(element_); }
+  int64_t slabs_per_group() const { return shape_.slabs[0] / kGroups; }
+  int64_t cells() const { return slabs_per_group() * shape_.slabs[1] * kSlabCells; }
+  sym::Expr rank() const { return place_[1]; }
+
+  void sync_cluster() {
+    if (shape_.cluster > 1) builder_.emit(Matrix{.op = Matrix::Op::SyncCluster});
+  }
+
+  // The tile's places are in slabs.
+  void for_each_tile(const std::function<void(const TileGrid::Tile&)>& body) {
+    builder_.loop("work", place_[0], grid_.count(), clusters_, [&](sym::Expr number) {
+      TileGrid::Tile tile = grid_.locate(builder_, number);
+      tile.place = {(tile.place[0] * shape_.cluster + rank()) * shape_.slabs[0],
+                    tile.place[1] * shape_.slabs[1]};
+      body(tile);
+    });
+  }
+
+  static Values coordinates_at(const BoxAccess& access, const Point& corner) {
+    Values coordinates;
+    for (const sym::Expr coordinate : access.coordinates)
+      coordinates.push_back(index(sym::substitute(coordinate, corner.coordinates)));
+    return coordinates;
+  }
+
+  void produce() {
+    RingCursor cursor(builder_, stages_, 1);
+    for_each_tile([&](const TileGrid::Tile& tile) {
+      std::array<std::vector<Point>, 2> corners;
+      for (const size_t side : {0, 1}) {
+        for (int64_t slab = 0; slab < shape_.slabs[side]; ++slab)
+          corners[side].push_back(
+              joined(tile.point, cuts_.sides[side].corner(builder_, tile.place[side] + slab)));
+      }
+      builder_.loop(
+          "step", shares_.first_step(tile.point), shares_.end_step(tile.point), 1, [&](sym::Expr step) {
+            const Point k = cuts_.k.corner(builder_, step);
+            const sym::Expr stage = cursor.acquire(empty_);
+            builder_.emit(
+                Matrix{.op = Matrix::Op::ArriveExpecting,
+                       .arguments = {integer(Type::I32, slabs_per_stage(problem_, shape_) * kSlabBytes)},
+                       .writes = {{full_, stage}}});
+            int64_t turn = 0;
+            for (const size_t side : {0, 1}) {
+              const int64_t sharers = side == 0 ? 1 : shape_.cluster;
+              for (const Staged& operand : operands_[side]) {
+                for (int64_t slab = 0; slab < shape_.slabs[side]; ++slab) {
+                  Values arguments = coordinates_at(operand.access, joined(corners[side][slab], k));
+                  arguments.insert(arguments.begin(), integer(Type::I32, turn++ % sharers));
+                  builder_.emit(
+                      Matrix{.op = Matrix::Op::LoadBox,
+                             .arguments = arguments,
+                             .reads = {{builder_.memory_of(operand.access.tensor), 0}},
+                             .writes = {{operand.shared, (stage * shape_.slabs[side] + slab) * slab_size()},
+                                        {full_, stage}},
+                             .options = {operand.map, static_cast<int>(sharers)}});
+                }
+              }
+            }
+          });
+    });
+  }
+
+  void consume() {
+    const auto axis = [](const char* name, int64_t extent) {
+      return plan::Axis{sym::Expr::new_index(name), extent};
+    };
+    const auto place = builder_.split(builder_.thread(),
+                                      {axis("warpgroup", kGroups), axis("warp", 4), axis("in_warp", kWarp)});
+    group_ = place[0];
+    warp_ = place[1];
+    in_warp_ = place[2];
+    in_fragment_ = builder_.split(in_warp_, {axis("group", 8), axis("in_group", 4)});
+    sums_ = allocate_states(builder_, problem_, cells());
+    if (!rounds_.empty())
+      round_sums_ = builder_.allocate(Memory::Space::Private, "round_sums", Type::F32, cells());
+    RingCursor cursor(builder_, stages_, 0);
+    for_each_tile([&](const TileGrid::Tile& tile) {
+      clear_states(builder_, problem_, sums_, cells());
+      rounds_.empty() ? add_products(tile, cursor) : add_rounds(tile, cursor);
+      shares_.store(
+          builder_, [&](const Outputs& outputs) { store_directly(tile, outputs); },
+          [&](const Outputs& outputs) {
+            if (!store_in_boxes(tile, outputs)) store_directly(tile, outputs);
+          });
+    });
+    if (has_result_boxes_) builder_.emit(Matrix{.op = Matrix::Op::WaitForStores, .options = {0}});
+  }
+
+  // A step's products are started before the previous step's have finished.
+  void add_products(const TileGrid::Tile& tile, RingCursor& cursor) {
+    const Value previous = builder_.declare("previous", integer(Type::I32, -1), false);
+    const auto finish_previous = [&](int pending) {
+      for (const int sums : sums_) wait_for_products(sums, pending);
+      const Value stage = builder_.get(previous);
+      builder_.branch(apply(Op::LessEqual, {integer(Type::I32, 0), stage}),
+                      [&] { release(builder_.let("done", cast(Type::I64, stage))); });
+    };
+    builder_.loop("step", shares_.first_step(tile.point), shares_.end_step(tile.point), 1, [&](sym::Expr) {
+      const sym::Expr stage = cursor.acquire(full_);
+      for (const int sums : sums_) begin_products(sums);
+      for (size_t product = 0; product < sums_.size(); ++product)
+        multiply(stage, factors_of(problem_, problem_.products[product]), sums_[product], true);
+      builder_.emit(Matrix{.op = Matrix::Op::CommitProducts});
+      finish_previous(1);
+      builder_.assign(previous, cast(Type::I32, index(stage)));
+    });
+    finish_previous(0);
+  }
+
+  // While one warpgroup adds up a round, the other has the tensor cores.
+  void add_rounds(const TileGrid::Tile& tile, RingCursor& cursor) {
+    builder_.loop("step", shares_.first_step(tile.point), shares_.end_step(tile.point), 1, [&](sym::Expr) {
+      const sym::Expr stage = cursor.acquire(full_);
+      for (const Round& round : rounds_) {
+        begin_products(round_sums_);
+        for (const Factors& factors : round.products)
+          multiply(stage, factors, round_sums_, &factors != &round.products.front());
+        builder_.emit(Matrix{.op = Matrix::Op::CommitProducts});
+        wait_for_products(round_sums_, 0);
+        if (&round == &rounds_.back()) release(stage);
+        repeat(builder_, "cell", cells(), [&](sym::Expr cell) {
+          const Value scaled = apply(
+              Op::Mul, {builder_.load(builder_.access(round_sums_, cell)), number(Type::F32, round.scale)});
+          builder_.store(builder_.access(sums_[0], cell),
+                         apply(Op::Add, {builder_.load(builder_.access(sums_[0], cell)), scaled}));
+        });
+      }
+    });
+  }
+
+  void begin_products(int sums) {
+    builder_.emit(Matrix{
+        .op = Matrix::Op::BeginProducts, .writes = {{sums, 0}}, .options = {static_cast<int>(cells())}});
+  }
+
+  void multiply(sym::Expr stage, Factors factors, int sums, bool adds) {
+    const Staged& a = operands_[0][factors[0]];
+    const Staged& b = operands_[1][factors[1]];
+    for (int64_t slab = 0; slab < slabs_per_group(); ++slab) {
+      builder_.emit(Matrix{
+          .op = Matrix::Op::GroupMultiplyAdd,
+          .reads = {{a.shared, (stage * shape_.slabs[0] + group_ * slabs_per_group() + slab) * slab_size()},
+                    {b.shared, stage * shape_.slabs[1] * slab_size()}},
+          .writes = {{sums, slab * shape_.slabs[1] * kSlabCells}},
+          .options = {static_cast<int>(shape_.slabs[1] * kSlabRows), a.runs_along_k ? 0 : 1,
+                      b.runs_along_k ? 0 : 1, adds ? 1 : 0}});
+    }
+  }
+
+  void wait_for_products(int sums, int pending) {
+    builder_.emit(Matrix{.op = Matrix::Op::WaitForProducts,
+                         .writes = {{sums, 0}},
+                         .options = {pending, static_cast<int>(cells())}});
+  }
+
+  // Hands a stage back to every producer that fills it.
+  void release(sym::Expr stage) {
+    builder_.branch(less(in_warp_, shape_.cluster), [&] {
+      builder_.emit(Matrix{.op = Matrix::Op::Arrive,
+                           .arguments = {index(in_warp_)},
+                           .writes = {{empty_, stage}},
+                           .options = {static_cast<int>(shape_.cluster)}});
+    });
+  }
+
+  // The 16 by 64 sums of a warp.
+  struct Patch {
+    Point m_corner, n_corner;  // of their slabs; the first has the batch too
+    std::array<Point, 2> rows;
+    sym::Expr first_cell, number;
+  };
+
+  void for_each_patch(const TileGrid::Tile& tile, const std::function<void(const Patch&)>& body) {
+    repeat(builder_, "m_slab", slabs_per_group(), [&](sym::Expr m_slab) {
+      Patch patch;
+      patch.m_corner = joined(
+          tile.point, cuts_.sides[0].corner(builder_, tile.place[0] + group_ * slabs_per_group() + m_slab));
+      for (const int half : {0, 1}) {
+        patch.rows[half] =
+            cuts_.sides[0].inside(builder_, patch.m_corner, warp_ * kWarpRows + half * 8 + in_fragment_[0],
+                                  shape_.slabs[0] * shape_.cluster);
+      }
+      repeat(builder_, "n_slab", shape_.slabs[1], [&](sym::Expr n_slab) {
+        patch.n_corner = cuts_.sides[1].corner(builder_, tile.place[1] + n_slab);
+        patch.number = m_slab * shape_.slabs[1] + n_slab;
+        patch.first_cell = patch.number * kSlabCells;
+        body(patch);
+      });
+    });
+  }
+
+  // The outputs at a thread's cells in one of a patch's fragments: both, or with a `part`, that one.
+  Outputs outputs_in(const Patch& patch, const Outputs& outputs, sym::Expr fragment, int half,
+                     std::optional<sym::Expr> part) {
+    const Point column = cuts_.sides[1].inside(
+        builder_, patch.n_corner, fragment * 8 + in_fragment_[1] * 2 + part.value_or(0), shape_.slabs[1]);
+    const Point point =
+        joined(patch.rows[half], with_lanes(builder_, column, problem_.sides[1].axes, part ? 1 : 2));
+    return outputs_at(builder_, problem_, outputs, point, sums_,
+                      patch.first_cell + fragment * 4 + half * 2 + part.value_or(builder_.lane()));
+  }
+
+  void store_directly(const TileGrid::Tile& tile, const Outputs& outputs) {
+    const int64_t width = choose_width(builder_.variant(), {}, outputs, problem_.sides[1].axes.back(), 2);
+    for_each_patch(tile, [&](const Patch& patch) {
+      repeat(builder_, "fragment", kSlabRows / 8, [&](sym::Expr fragment) {
+        repeat(builder_, "column", 2 / width, [&](sym::Expr part) {
+          for (const int half : {0, 1})
+            store(builder_, outputs_in(patch, outputs, fragment, half,
+                                       width == 1 ? std::optional(part) : std::nullopt));
+        });
+      });
+    });
+  }
+
+  // A warp writes its results to shared memory a box at a time, and goes on while they are copied out.
+  bool store_in_boxes(const TileGrid::Tile& tile, const Outputs& outputs) {
+    const plan::Output& output = outputs[0];
+    const int64_t bytes = bytes_of(output.value.type());
+    const Axes& n = problem_.sides[1].axes;
+    if (outputs.size() > 1 || !output.condition.is(1) || (bytes != 2 && bytes != 4)) return false;
+    const int64_t line = kBoxLineBytes / bytes;
+    const auto access =
+        as_box_access(builder_.variant(), output.tensor, output.subscripts, boolean(true),
+                      Boxes::along_last(n, line), cuts_.sides[0].parts(kWarpRows), problem_.batch);
+    if (!access || choose_width(builder_.variant(), {}, outputs, n.back(), 2) == 1) return false;
+
+    has_result_boxes_ = true;
+    const int map = add_map(builder_, *access);
+    const int64_t per_patch = kSlabRows / line;
+    // A tile must start with the buffer that has been on its way out the longest.
+    const int64_t buffers = cells() / kSlabCells * per_patch % kResultBoxes == 0 ? kResultBoxes : 1;
+    const int boxes = builder_.allocate(Memory::Space::Shared, "result_boxes", output.value.type(),
+                                        kConsumerWarps * buffers * kWarpRows * line);
+    for_each_patch(tile, [&](const Patch& patch) {
+      repeat(builder_, "box", per_patch, [&](sym::Expr box) {
+        const sym::Expr buffer =
+            (group_ * 4 + warp_) * buffers + sym::mod(patch.number * per_patch + box, buffers);
+        const sym::Expr first = builder_.let("buffer", buffer) * (kWarpRows * line);
+        builder_.emit(Matrix{.op = Matrix::Op::WaitForStores, .options = {static_cast<int>(buffers - 1)}});
+        repeat(builder_, "fragment", line / 8, [&](sym::Expr fragment) {
+          // In pairs of cells: the 16-byte pieces of a line change places by its number.
+          const Value swizzled =
+              apply(Op::Xor, {index(fragment * 4 + in_fragment_[1]), index(in_fragment_[0] * (8 / bytes))});
+          const sym::Expr column = builder_.let("pair", swizzled) * 2 + builder_.lane();
+          for (const int half : {0, 1}) {
+            const Value value =
+                outputs_in(patch, outputs, box * (line / 8) + fragment, half, std::nullopt)[0].value;
+            builder_.store(builder_.access(boxes, first + (half * 8 + in_fragment_[0]) * line + column),
+                           value);
+          }
+        });
+        const Point corner = joined(cuts_.sides[0].inside(builder_, patch.m_corner, warp_ * kWarpRows, 1),
+                                    cuts_.sides[1].inside(builder_, patch.n_corner, box * line, 1));
+        builder_.emit(Matrix{.op = Matrix::Op::StoreBox,
+                             .arguments = coordinates_at(*access, corner),
+                             .reads = {{boxes, first}},
+                             .writes = {{builder_.memory_of(output.tensor), 0}},
+                             .options = {map}});
+      });
+    });
+    return true;
+  }
+
+  const Problem& problem_;
+  Type element_;
+  const Cuts& cuts_;
+  Shape shape_;
+  const Shares& shares_;
+  std::vector<Round> rounds_;
+  int64_t stages_;
+  TileGrid grid_;
+  sym::Expr clusters_;
+  Builder builder_;
+  std::array<std::vector<Staged>, 2> operands_;
+  int full_ = 0, empty_ = 0;      // the ring's barriers
+  std::vector<sym::Expr> place_;  // the block's cluster, and its rank there
+  sym::Expr group_, warp_, in_warp_;
+  std::vector<sym::Expr> in_fragment_;
+  std::vector<int> sums_;
+  int round_sums_ = 0;
+  bool has_result_boxes_ = false;
+};
+
+void prepare(VariantBuilder& variant, Problem& problem, Type element) {
+  variant.assume_compute_capability(90);
+  make_copyable(variant, problem, element, [&](const Problem& unpacked, size_t side, const Operand& operand) {
+    return operand_access(variant, unpacked, element, side, operand).has_value();
+  });
+}
+
+}  // namespace
+
+void launch_group_rounds(VariantBuilder& variant, Problem problem, Type element,
+                         const std::vector<Round>& rounds) {
+  prepare(variant, problem, element);
+  const Cuts cuts(problem, element);
+  const Shares shares(variant, problem, cuts.k.count());
+  GroupProducts(variant, problem, element, cuts, {{2, 2}, 2}, shares, rounds).launch();
+}
+
+void launch_group_products(VariantBuilder& variant, Problem problem, Type element, Sizes sizes) {
+  prepare(variant, problem, element);
+  const Cuts cuts(problem, element);
+  const Shape shape = choose_shape(variant, problem, cuts, sizes);
+  const Shares shares = sizes == Sizes::Large
+                            ? Shares(variant, problem, cuts.k.count())
+                            : Shares(variant, problem, cuts.k.count(), cuts.k.sides.back(),
+                                     count_tiles(problem, cuts, shape), nominal_processors(variant));
+  GroupProducts(variant, problem, element, cuts, shape, shares).launch();
+  shares.launch_merge();
+}
+
+}  // namespace tdslc::loops::gpu

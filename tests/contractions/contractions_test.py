@@ -1,0 +1,49 @@
+"""Compares the GPU's contraction kernels with the reference. The argument is `cuda-sim` or `cuda`."""
+
+import os
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+TARGET = sys.argv.pop(1)
+SOURCE = Path(__file__).with_name("contractions.tdsl")
+# Aligned with every kind of edge; odd; and few tiles with a long k.
+SIZES = ["M=136,N=72,K=144", "M=35,N=67,K=21", "M=24,N=88,K=528"]
+
+
+def tdslc(*arguments):
+    done = subprocess.run([os.environ["TDSLC"], *arguments], capture_output=True, text=True, check=False)
+    return done.returncode, done.stdout + done.stderr
+
+
+class ContractionsTest(unittest.TestCase):
+    def agree(self, sizes, *flags):
+        # The simulator's seeds stand for Hopper and for an older GPU, each with and without odd strides.
+        for seed in range(4 if TARGET == "cuda-sim" else 1):
+            with self.subTest(sizes=sizes, seed=seed):
+                status, text = tdslc("test", SOURCE, "--target", TARGET, "--size", sizes, f"--seed={seed}", *flags)
+                self.assertEqual(status, 0, text)
+
+    def test_tiny_tiles(self):
+        for sizes in SIZES:
+            self.agree(sizes, "--tiny-tiles")
+
+    def test_tiles_chosen_for_fixed_sizes(self):
+        for sizes in SIZES:
+            self.agree(sizes, "--fix", sizes)
+
+    def test_structure_chooses_the_units(self):
+        units = {"plain": "bf16", "mixed": "bf16", "padded": "bf16", "bytes": "i8", "double": "f64", "min_plus": None}
+        for entry, unit in units.items():
+            _, text = tdslc("explain", SOURCE, "--entry", entry, "--target", "cuda", "--stage", "loops")
+            self.assertIn(f"{unit} tensor cores" if unit else "of which a thread holds", text)
+
+    def test_a_padded_convolution_copies_no_windows(self):
+        fix = ["--fix", "M=64,N=64,K=64"]
+        _, text = tdslc("explain", SOURCE, "--entry", "padded", "--target", "cuda", "--stage", "loops", *fix)
+        self.assertLess(text.index("box copies"), text.index("pack_x"))
+
+
+if __name__ == "__main__":
+    unittest.main()
