@@ -182,14 +182,17 @@ TEST(Errors, Calls) {
 TEST(Errors, Limits) {
   std::string doubling = "def g0(x: f32) -> (y) { y = x }\n";
   std::string chain = "def g0(x) = x\n";
+  std::string constants = "const K0 = 1\n";
   for (int k = 1; k <= 300; ++k) {
     const std::string def = "def g" + std::to_string(k);
     const std::string last = "g" + std::to_string(k - 1);
     if (k <= 17) doubling += def + "(x: f32) -> (y) { y = " + last + "(" + last + "(x)) }\n";
     chain += def + "(x) = " + last + "(x)\n";
+    constants += "const K" + std::to_string(k) + " = K" + std::to_string(k - 1) + "\n";
   }
   expect_errors({
       {doubling + "(x: f32) -> (y) { y = g17(x) }", "more than the limit of 100,000 statements"},
+      {constants + "() -> (y) { y = K300 }", "constants and calls are nested more than 256 levels deep"},
       {chain + "(x: f32) -> (y) { y = g300(x) }", "calls are nested more than 256 levels deep"},
       {"(x: f32[1, 1, 1, 1, 1, 1, 1, 1, 1]) -> (y) { y[*a, *b] = x[*a] * x[*b] }",
        "rank 18, and the limit is 16"},

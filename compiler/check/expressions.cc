@@ -45,6 +45,11 @@ Object value_of_symbol(Context& context, Symbol symbol, const Location& use) {
       fail(use, say("the constant '{}' is defined in terms of itself", symbol.definition->name.text));
     return *found->second;
   }
+  int depth = 0;
+  for (const Frame* each = context.frame.caller; each != nullptr; each = each->caller) ++depth;
+  if (depth > syntax::kMostNesting) {
+    fail(use, say("constants and calls are nested more than {} levels deep", syntax::kMostNesting));
+  }
   constants[symbol.definition] = std::nullopt;
   context.builder.called.insert(symbol.definition);
   Frame frame{symbol, &context.frame, use};
