@@ -8,6 +8,7 @@ _STAND_INS = {
         _FORWARD.format("cc_" + kind)
         for kind in ["binary", "import", "library", "test", "toolchain", "toolchain_suite"]
     ])},
+    "rules_license": {"rules/license.bzl": "def license(name, **_):\n    native.filegroup(name = name)\n"},
     "rules_python": {"python/defs.bzl": "".join([
         _FORWARD.format("py_" + kind)
         for kind in ["binary", "library", "runtime", "test"]

@@ -64,9 +64,10 @@ int bench_command(const Options& options) {
   const tensor::Function function = load_one_export(options);
   Arrays given = given_arguments(function, options);
   const SizeValues sizes = known_sizes(function, given, options);
-  if (const std::vector<std::string> unknown = unknown_sizes(function, sizes); !unknown.empty()) {
-    throw UsageError(
-        fmt::format("give every size of {}: --size {}=...", function.name, fmt::join(unknown, "=...,")));
+  std::vector<std::string> missing;
+  for (const sym::Expr size : unknown_sizes(function, sizes)) missing.push_back(size.name() + "=...");
+  if (!missing.empty()) {
+    throw UsageError(fmt::format("give every size of {}: --size {}", function.name, fmt::join(missing, ",")));
   }
   require_valid(function, sizes);
 

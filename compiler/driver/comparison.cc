@@ -63,6 +63,12 @@ class Suspects {
     return count_ > kMostSuspects || 2 * count_ > std::max<size_t>(64, element_count(got_));
   }
 
+  // A float that lies on the step between two integers may fall either way, but few lie there.
+  void allow_rare_steps() {
+    if (count_ > static_cast<size_t>(1 + element_count(got_) / 1000)) return;
+    count_ -= std::erase_if(cells_, [&](int64_t at) { return is_within(at, 1); });
+  }
+
   // `moved` is the reference's result for inputs that moved by 1 / `scale` roundings.
   void explain_by(const Array& moved, double scale) {
     count_ -= std::erase_if(cells_, [&](int64_t at) {
@@ -119,7 +125,8 @@ std::optional<std::string> difference(const Arrays& got, const Arrays& wanted, c
     if (ours.type != array.type || ours.shape != array.shape) {
       return fmt::format("{} is {}, not {}", name, format_type(ours), format_type(array));
     }
-    suspects.try_emplace(name, ours, array, survey);
+    Suspects& cells = suspects.try_emplace(name, ours, array, survey).first->second;
+    if (survey.truncated.contains(name)) cells.allow_rare_steps();
   }
   const auto any = [&](auto predicate) {
     return std::ranges::find_if(suspects, [&](const auto& each) { return predicate(each.second); });

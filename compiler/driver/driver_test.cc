@@ -73,6 +73,12 @@ TEST(Comparison, IntegersAndNansMustMatch) {
               Optional(HasSubstr("it is nan")));
 }
 
+TEST(Comparison, ACastFromAFloatMayStepByOne) {
+  const Trial trial("export def f(x: u8[N]) -> (y: i32[N]) { y = i32(f32(x) / 3) }", {{"N", 50}});
+  EXPECT_EQ(trial.verdict(7, [](long double y) { return y + 1; }), std::nullopt);
+  EXPECT_NE(trial.verdict(7, [](long double y) { return y + 2; }), std::nullopt);
+}
+
 TEST(Comparison, AllowsForCancellationAndNoMore) {
   const Trial trial(
       "export def f(a: f32[N], b: f32[N]) -> (y: f32[N]) { y = (a + 1e-4 * b) * 3 - a * 2 - a }",
@@ -117,7 +123,9 @@ TEST(AwkwardSizes, AreVariedAndValid) {
       "export def f(x: f32[M, N]) -> (y) { require N % 4 == 0; y[i, j] = x[i + 2, j] }";
   const tensor::Function function = check::check_text("test.tdsl", source, {}).exports.at(0);
   const std::vector<SizeValues> sets = awkward_sizes(function, {}, 0);
-  EXPECT_GE(sets.size(), 6U);
+  for (const sym::Expr size : function.sizes()) {
+    EXPECT_TRUE(std::ranges::any_of(sets, [&](const SizeValues& sizes) { return sizes.at(size) > 4000; }));
+  }
   for (const SizeValues& sizes : sets) {
     EXPECT_GE(sizes.at(function.sizes()[0]), 2);
     EXPECT_EQ(sizes.at(function.sizes()[1]) % 4, 0);

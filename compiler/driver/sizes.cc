@@ -17,6 +17,7 @@ using tensor::Parameter;
 
 constexpr double kMostPoints = 2e6;
 constexpr int kAttempts = 3000;
+constexpr int64_t kLargestStray = 1 << 14;
 
 // Learns the one unknown size in `expr`, if there is just one.
 bool solve(sym::Expr expr, int64_t extent, SizeValues& sizes) {
@@ -53,6 +54,32 @@ bool is_usable(const tensor::Function& function, const SizeValues& sizes, double
   return has_subscripts && found.points <= most_points;
 }
 
+// One size takes a value of its own, and the others come from the pool.
+struct Recipe {
+  std::vector<int64_t> pool;
+  sym::Expr size;
+  int64_t value;
+};
+
+// Later attempts stray from the recipe, to meet requirements such as `K % 8 == 0` or `M == N`.
+SizeValues draw_sizes(const tensor::Function& function, SizeValues sizes, const Recipe& recipe, int attempt,
+                      std::mt19937_64& random) {
+  const auto below = [&](size_t end) { return static_cast<int64_t>(random() % end); };
+  int64_t previous = recipe.pool.front();
+  for (const sym::Expr size : function.sizes()) {
+    int64_t value = size == recipe.size ? recipe.value : recipe.pool[below(recipe.pool.size())];
+    const bool is_held = size == recipe.size && attempt < kAttempts / 4;
+    if (is_held && attempt > 20 && value > 64) value -= value % 64;
+    if (!is_held && below(100) < attempt - 10) {
+      const int64_t strays[] = {value, previous, 1 + below(9), int64_t{1} << below(11),
+                                previous * (2 + below(3))};
+      value = std::min(strays[below(std::size(strays))], kLargestStray);
+    }
+    previous = sizes.emplace(size, value).first->second;
+  }
+  return sizes;
+}
+
 }  // namespace
 
 SizeValues known_sizes(const tensor::Function& function, const Arrays& given, const Options& options) {
@@ -77,12 +104,10 @@ SizeValues known_sizes(const tensor::Function& function, const Arrays& given, co
   return sizes;
 }
 
-std::vector<std::string> unknown_sizes(const tensor::Function& function, const SizeValues& known) {
-  std::vector<std::string> names;
-  for (const sym::Expr size : function.sizes()) {
-    if (!known.contains(size)) names.push_back(size.name());
-  }
-  return names;
+std::vector<sym::Expr> unknown_sizes(const tensor::Function& function, const SizeValues& known) {
+  std::vector<sym::Expr> sizes = function.sizes();
+  std::erase_if(sizes, [&](sym::Expr size) { return known.contains(size); });
+  return sizes;
 }
 
 void require_valid(const tensor::Function& function, const SizeValues& sizes) {
@@ -97,45 +122,38 @@ void require_valid(const tensor::Function& function, const SizeValues& sizes) {
 
 std::vector<SizeValues> awkward_sizes(const tensor::Function& function, const SizeValues& known,
                                       uint64_t seed) {
-  if (unknown_sizes(function, known).empty()) {
+  const std::vector<sym::Expr> unknown = unknown_sizes(function, known);
+  if (unknown.empty()) {
     require_valid(function, known);
     return {known};
   }
-  const std::vector<std::vector<int64_t>> pools = {{0, 3},
-                                                   {1},
-                                                   {2, 3, 5, 7},
-                                                   {8, 16, 32, 64},
-                                                   {13, 17, 31, 33, 37},
-                                                   {1, 3, 63, 65, 67, 131},
-                                                   {2, 5, 257, 1031},
-                                                   {1, 3, 4099}};
   std::mt19937_64 random(seed);
-  std::vector<SizeValues> sets;
-  double most_points = kMostPoints;
+  const auto any_size = [&] { return unknown[random() % unknown.size()]; };
+  std::vector<Recipe> recipes = {{{3}, any_size(), 0},
+                                 {{1}, any_size(), 1},
+                                 {{2, 3, 5}, any_size(), 7},
+                                 {{8, 16, 32}, any_size(), 64},
+                                 {{13, 17, 31, 33}, any_size(), 37},
+                                 {{3, 63, 65, 67}, any_size(), 131}};
+  for (const sym::Expr size : unknown) recipes.push_back({{2, 3, 5}, size, 4099});
+
   // Sizes that the user chose may alone need more.
   SizeValues smallest = known;
-  for (const sym::Expr size : function.sizes()) smallest.emplace(size, 2);
-  most_points = std::max(most_points, 2 * survey(function, smallest).points);
+  for (const sym::Expr size : unknown) smallest[size] = 2;
+  const double most_points = std::max(kMostPoints, 2 * survey(function, smallest).points);
 
-  for (const std::vector<int64_t>& pool : pools) {
+  std::vector<SizeValues> sets;
+  for (const Recipe& recipe : recipes) {
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
-      // Later attempts stray from the pool, to meet requirements such as `K % 8 == 0` or `M == N`.
-      SizeValues sizes = known;
-      int64_t previous = pool.front();
-      for (const sym::Expr size : function.sizes()) {
-        const auto stray = static_cast<int64_t>(random() % 100) < attempt - 20 ? random() % 5 : 0;
-        const int64_t choices[] = {pool[random() % pool.size()], previous,
-                                   static_cast<int64_t>(1 + random() % 9), int64_t{1} << random() % 11,
-                                   previous * static_cast<int64_t>(2 + random() % 3)};
-        previous = sizes.emplace(size, std::min<int64_t>(choices[stray], 1 << 14)).first->second;
-      }
+      const SizeValues sizes = draw_sizes(function, known, recipe, attempt, random);
       if (!is_usable(function, sizes, most_points)) continue;
       if (std::ranges::find(sets, sizes) == sets.end()) sets.push_back(sizes);
       break;
     }
   }
-  if (sets.empty())
+  if (sets.empty()) {
     fail(fmt::format("no small sizes meet the requirements of {}; give some with --size", function.name));
+  }
   return sets;
 }
 

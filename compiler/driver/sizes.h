@@ -13,8 +13,8 @@ namespace tdslc::driver {
 // Those named by --size and --fix, and those that the given arguments' shapes determine.
 SizeValues known_sizes(const tensor::Function& function, const Arrays& given, const Options& options);
 
-// The names of the other sizes.
-std::vector<std::string> unknown_sizes(const tensor::Function& function, const SizeValues& known);
+// The others.
+std::vector<sym::Expr> unknown_sizes(const tensor::Function& function, const SizeValues& known);
 
 // Refuses sizes that fail the export's entry checks, before any input is drawn for them.
 void require_valid(const tensor::Function& function, const SizeValues& sizes);

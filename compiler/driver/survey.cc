@@ -76,6 +76,9 @@ class Surveyor {
   void assign(TensorId tensor, Value value, double points) {
     for (const Value read : tensor::reads_in(value)) sources_[tensor].insert(read.id());
     if (narrows(value)) rounded_.insert(tensor);
+    if (value.op() == Op::Cast && is_integer(value.type()) && is_float(value[0].type())) {
+      survey_.truncated.insert(function_.tensors[tensor].name);
+    }
     walk(value, points);
   }
 

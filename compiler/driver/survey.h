@@ -3,6 +3,8 @@
 
 #include <map>
 #include <optional>
+#include <set>
+#include <string>
 
 #include "compiler/interpret/sizes.h"
 #include "compiler/tensor/function.h"
@@ -27,6 +29,7 @@ struct Survey {
   double longest_sum = 1;         // terms that meet in one cell
   std::optional<Type> narrowest;  // the coarsest 16-bit float that a value is rounded to and then used again
   bool uses_f32 = false;
+  std::set<std::string> truncated;  // the names of integer tensors that are casts of floats
 };
 
 Survey survey(const tensor::Function& function, const SizeValues& sizes);
