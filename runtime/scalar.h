@@ -156,7 +156,19 @@ TDSL_SCALAR double tanh(double x) { return ::tanh(x); }
 
 TDSL_SCALAR float rsqrt(float x) { return ::rsqrtf(x); }
 TDSL_SCALAR double rsqrt(double x) { return ::rsqrt(x); }
-TDSL_SCALAR double lgamma(double x) { return ::lgamma(x); }
+
+// CUDA's reflection cancels for small negative arguments. This steps up to (1, 2) instead, through a product
+// that carries its rounding errors.
+TDSL_HOST_DEVICE inline double lgamma(double x) {
+  if (!(x > -20 && x < -1) || x == floor(x)) return ::lgamma(x);
+  double product = 1, error = 0;
+  for (; x < 1; x += 1) {
+    const double rounded = __dmul_rn(product, x);
+    error = fma(error, x, fma(product, x, -rounded));
+    product = rounded;
+  }
+  return ::lgamma(x) - error / product - log(::fabs(product));
+}
 
 TDSL_SCALAR float exp2(float x) {
   float power;

@@ -13,7 +13,10 @@ enum class Sizes : uint8_t {
 };
 
 // Any reducer, type and operands, in each thread's registers.
-void launch_register_tiles(VariantBuilder& variant, const Problem& problem, Sizes sizes);
+void launch_register_tiles(VariantBuilder& variant, Problem problem, Sizes sizes);
+
+// Transposes into scratch the operands of which a tile would take a few bytes from each of many lines.
+void pack_scattered(VariantBuilder& variant, Problem& problem);
 
 // The rest are for sums of products on tensor cores.
 

@@ -188,8 +188,12 @@ std::optional<BoxAccess> as_box_access(VariantBuilder& variant, TensorId tensor,
   }
   BoxAnalysis analysis(variant, tensor);
   if (!analysis.split_subscripts(subscripts, guard, ordered.axes)) return std::nullopt;
-  for (size_t axis = ordered.axes.size(); axis-- > 0;) {
-    if (!analysis.add_axis(ordered.axes[axis], ordered.sides[axis], ordered.axes)) return std::nullopt;
+  // Those come first, as a copy slows down over an axis along which it takes one cell.
+  for (const bool is_long : {true, false}) {
+    for (size_t axis = ordered.axes.size(); axis-- > 0;) {
+      if ((ordered.sides[axis] > 1) != is_long) continue;
+      if (!analysis.add_axis(ordered.axes[axis], ordered.sides[axis], ordered.axes)) return std::nullopt;
+    }
   }
   return analysis.finish();
 }

@@ -1,14 +1,11 @@
 // Sums of products on Hopper. Blocks are persistent: one thread copies boxes into a ring of stages, tile
-// after tile, while two warpgroups multiply them. The blocks of a cluster take neighbouring rows and share
+// after tile, while warpgroups multiply them. The blocks of a cluster take neighbouring rows and share
 // columns.
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
-#include "compiler/loops/contract_gpu.h"
-#include "compiler/loops/contract_gpu_boxes.h"
-#include "compiler/optimize/cost.h"
+#include "compiler/loops/contract_gpu_slabs.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops::gpu {
@@ -18,108 +15,10 @@ using namespace tensor;
 namespace {
 
 constexpr int64_t kWarp = 32;
-constexpr int64_t kGroups = 2;
-constexpr int64_t kConsumerWarps = 4 * kGroups;
 constexpr int64_t kWarpRows = 16;
 constexpr int64_t kSlabCells = 32;  // a thread's sums of 64 by 64
 constexpr int64_t kSlabBytes = kSlabRows * kBoxLineBytes;
 constexpr int64_t kResultBoxes = 2;  // that a warp may have on their way out
-constexpr int64_t kRingSlabs = 24;   // all the shared memory that those leave
-
-struct Shape {
-  std::array<int64_t, 2> slabs;  // of a tile, along m and n
-  int64_t cluster = 1;
-};
-
-// How the axes are cut: a step of k, and a slab of either side.
-struct Cuts {
-  Boxes k;
-  std::array<Boxes, 2> sides;
-
-  Cuts(const Problem& problem, Type element)
-      : k(Boxes::along_last(problem.k, kBoxLineBytes / bytes_of(element))),
-        sides{Boxes::along_last(problem.sides[0].axes, kSlabRows),
-              Boxes::along_last(problem.sides[1].axes, kSlabRows)} {
-    if (std::ranges::all_of(problem.sides[0].operands, &Operand::runs_along_k))
-      sides[0] = Boxes::fitted(problem.sides[0].axes, kSlabRows);
-  }
-
-  sym::Expr tiles_along(size_t side, const Shape& shape) const {
-    return sym::ceildiv(sides[side].count(), shape.slabs[side] * (side == 0 ? shape.cluster : 1));
-  }
-};
-
-sym::Expr count_tiles(const Problem& problem, const Cuts& cuts, const Shape& shape) {
-  return count_points(problem.batch) * cuts.tiles_along(0, shape) * cuts.tiles_along(1, shape) *
-         shape.cluster;
-}
-
-std::optional<BoxAccess> operand_access(VariantBuilder& variant, const Problem& problem, Type element,
-                                        size_t side, const Operand& operand) {
-  const Cuts cuts(problem, element);
-  const Value read = operand.value;
-  // Past the end of k the cells must be zeros, which a window's need not be.
-  if (read.guard().uses(problem.k.back().index)) return std::nullopt;
-  auto access = as_box_access(variant, read.id(), read.subscripts(), read.guard(),
-                              operand.runs_along_k ? cuts.k : cuts.sides[side],
-                              operand.runs_along_k ? cuts.sides[side] : cuts.k, problem.batch);
-  for (const Boxes* boxes : {&cuts.k, &cuts.sides[side]}) {
-    if (!access || boxes->axes.size() == 1 || variant.options().tiny_tiles) continue;
-    sym::Expr padded = boxes->count();
-    for (const int64_t length : boxes->sides) padded = padded * length;
-    access->conditions.push_back(at_most(padded, 2 * count_points(boxes->axes)));
-    if (!variant.is_possible(access->conditions.back())) return std::nullopt;
-  }
-  return access;
-}
-
-int64_t slabs_per_stage(const Problem& problem, const Shape& shape) {
-  return shape.slabs[0] * std::ssize(problem.sides[0].operands) +
-         shape.slabs[1] * std::ssize(problem.sides[1].operands);
-}
-
-// In cycles. A step is bound by the tensor cores or by the level 2 cache.
-double estimate(const VariantBuilder& variant, const Problem& problem, const Cuts& cuts, const Shape& shape) {
-  const auto processors = static_cast<double>(nominal_processors(variant));
-  const double tiles = optimize::typical(count_tiles(problem, cuts, shape));
-  const double steps = optimize::typical(cuts.k.count());
-  const double shares = std::clamp(std::floor(processors / tiles), 1.0, std::ceil(steps / 4));
-  const auto squares = static_cast<double>(shape.slabs[0] * shape.slabs[1] * std::ssize(problem.products));
-  const auto shared = static_cast<double>(shape.slabs[1] * std::ssize(problem.sides[1].operands));
-  const double fetched =
-      static_cast<double>(slabs_per_stage(problem, shape)) - (shape.cluster == 1 ? 0 : shared / 2);
-  const double step = std::max(128 * squares, 190 * fetched) + 10 * fetched;
-  const double merge = shares == 1 ? 0 : 4000 + 16 * tiles * shares * squares;
-  return std::ceil(tiles / processors) * (std::ceil(steps / shares) * step + 200 * squares + 500) + merge;
-}
-
-Shape choose_shape(VariantBuilder& variant, const Problem& problem, const Cuts& cuts, Sizes sizes) {
-  std::vector<Shape> shapes;
-  for (const std::array<int64_t, 2> slabs :
-       {std::array<int64_t, 2>{2, 4}, {4, 2}, {2, 3}, {2, 2}, {4, 1}, {2, 1}}) {
-    if (slabs[0] * slabs[1] * std::ssize(problem.products) > 8 ||
-        slabs_per_stage(problem, {slabs}) > kRingSlabs / 2)
-      continue;
-    if (problem.is_fixed() || sizes == Sizes::Large) shapes.push_back({slabs, 2});
-    if (problem.is_fixed() || (sizes == Sizes::Any && slabs[0] * slabs[1] <= 4)) shapes.push_back({slabs, 1});
-  }
-  if (problem.is_fixed())
-    return std::ranges::min(shapes, {},
-                            [&](const Shape& shape) { return estimate(variant, problem, cuts, shape); });
-  if (sizes == Sizes::Any) return shapes[0];
-  // A side that is known to be short gets no wider a tile than it fills.
-  const auto fits = [&](const Shape& shape) {
-    return shape.slabs[1] <= cuts.sides[1].count().constant().value_or(4);
-  };
-  const Shape shape = *std::ranges::find_if(shapes, fits);
-  if (variant.is_contiguous()) {
-    variant.assume_at_most(variant.tile(shape.slabs[0] + 1, 1), cuts.sides[0].count());
-    variant.assume_at_most(variant.tile(shape.slabs[1] / 2 + 1, 1), cuts.sides[1].count());
-  }
-  variant.assume_at_most(variant.tile(variant.is_contiguous() ? 96 : 32, 4),
-                         count_tiles(problem, cuts, shape));
-  return shape;
-}
 
 // A thread's place in the ring: a stage, and the parity of the lap.
 class RingCursor {
@@ -153,7 +52,7 @@ class RingCursor {
 class GroupProducts {
  public:
   GroupProducts(VariantBuilder& variant, const Problem& problem, Type element, const Cuts& cuts,
-                const Shape& shape, const Shares& shares, std::vector<Round> rounds = {})
+                const SlabShape& shape, const Shares& shares, std::vector<Round> rounds = {})
       : problem_(problem),
         element_(element),
         cuts_(cuts),
@@ -185,25 +84,32 @@ class GroupProducts {
                                                {sym::Expr::new_index("rank"), shape_.cluster}});
 
     const sym::Expr thread = builder_.thread();
+    const int operand_maps = map_count();
+    builder_.branch(equal(thread, consumer_warps() * kWarp), [&] { prefetch_maps(0); });
     builder_.branch(less(thread, stages_), [&] {
       builder_.emit(Matrix{
           .op = Matrix::Op::InitBarrier, .arguments = {integer(Type::I32, 1)}, .writes = {{full_, thread}}});
       builder_.emit(Matrix{.op = Matrix::Op::InitBarrier,
-                           .arguments = {integer(Type::I32, kConsumerWarps * shape_.cluster)},
+                           .arguments = {integer(Type::I32, consumer_warps() * shape_.cluster)},
                            .writes = {{empty_, thread}}});
     });
     builder_.emit(Barrier{});
     sync_cluster();
     builder_.branch(
-        less(thread, kConsumerWarps * kWarp), [&] { consume(); },
-        [&] { builder_.branch(equal(thread, kConsumerWarps * kWarp), [&] { produce(); }); });
+        less(thread, consumer_warps() * kWarp), [&] { consume(); },
+        [&] {
+          builder_.branch(equal(thread, consumer_warps() * kWarp), [&] {
+            prefetch_maps(operand_maps);
+            produce();
+          });
+        });
     // No block may end while another can still arrive at its barriers.
     sync_cluster();
 
     builder_.kernel().matrix_needs.cluster = static_cast<int>(shape_.cluster);
     builder_.kernel().resident_blocks = 1;
     builder_.launch_gpu(
-        clusters_ * shape_.cluster, (kConsumerWarps + 1) * kWarp,
+        clusters_ * shape_.cluster, (consumer_warps() + 1) * kWarp,
         fmt::format(
             "{}; {} tensor cores; persistent blocks{} take {} by {} tiles through {} stages of box copies{}",
             problem_.describe(), name_of(element_), shape_.cluster == 1 ? "" : " in pairs",
@@ -218,10 +124,18 @@ class GroupProducts {
     int shared;  // [stage][slab]
   };
 
+  int64_t consumer_warps() const { return 4 * shape_.groups(); }
   int64_t slab_size() const { return kSlabBytes / bytes_of(element_); }
-  int64_t slabs_per_group() const { return shape_.slabs[0] / kGroups; }
+  int64_t slabs_per_group() const { return shape_.slabs[0] / shape_.groups(); }
   int64_t cells() const { return slabs_per_group() * shape_.slabs[1] * kSlabCells; }
   sym::Expr rank() const { return place_[1]; }
+
+  int map_count() { return static_cast<int>(builder_.kernel().matrix_needs.maps.size()); }
+
+  void prefetch_maps(int first) {
+    for (int map = first; map < map_count(); ++map)
+      builder_.emit(Matrix{.op = Matrix::Op::PrefetchMap, .options = {map}});
+  }
 
   void sync_cluster() {
     if (shape_.cluster > 1) builder_.emit(Matrix{.op = Matrix::Op::SyncCluster});
@@ -286,8 +200,8 @@ class GroupProducts {
     const auto axis = [](const char* name, int64_t extent) {
       return plan::Axis{sym::Expr::new_index(name), extent};
     };
-    const auto place = builder_.split(builder_.thread(),
-                                      {axis("warpgroup", kGroups), axis("warp", 4), axis("in_warp", kWarp)});
+    const auto place = builder_.split(
+        builder_.thread(), {axis("warpgroup", shape_.groups()), axis("warp", 4), axis("in_warp", kWarp)});
     group_ = place[0];
     warp_ = place[1];
     in_warp_ = place[2];
@@ -302,7 +216,10 @@ class GroupProducts {
       shares_.store(
           builder_, [&](const Outputs& outputs) { store_directly(tile, outputs); },
           [&](const Outputs& outputs) {
-            if (!store_in_boxes(tile, outputs)) store_directly(tile, outputs);
+            if (store_in_boxes(tile, outputs)) return;
+            const bool has_pairs =
+                choose_width(builder_.variant(), {}, outputs, problem_.sides[1].axes.back(), 2) == 2;
+            has_pairs || sums_.size() > 2 ? store_directly(tile, outputs) : store_by_rows(tile, outputs);
           });
     });
     if (has_result_boxes_) builder_.emit(Matrix{.op = Matrix::Op::WaitForStores, .options = {0}});
@@ -435,6 +352,44 @@ class GroupProducts {
     });
   }
 
+  // Where cells must be stored one by one, a warp first trades its fragments for runs of 32 along a row.
+  void store_by_rows(const TileGrid::Tile& tile, const Outputs& outputs) {
+    constexpr int64_t kSize = kWarpRows * kWarp;
+    std::vector<int> runs;
+    for (const Value state : problem_.states)
+      runs.push_back(
+          builder_.allocate(Memory::Space::Shared, "runs", state.type(), consumer_warps() * kSize));
+    // The xor spreads a fragment's rows over the banks.
+    const auto place = [&](sym::Expr row, sym::Expr column, int64_t width) {
+      const Value swizzled = apply(Op::Xor, {index(column), index(sym::mod(row, 4) * (8 / width))});
+      return (group_ * 4 + warp_) * kSize + row * kWarp + builder_.let("column", swizzled) * width;
+    };
+    for_each_patch(tile, [&](const Patch& patch) {
+      repeat(builder_, "run", kSlabRows / kWarp, [&](sym::Expr run) {
+        builder_.emit(Matrix{.op = Matrix::Op::SyncWarp});
+        repeat(builder_, "fragment", kWarp / 8, [&](sym::Expr fragment) {
+          const sym::Expr to = place(in_fragment_[0], fragment * 4 + in_fragment_[1], 2) + builder_.lane();
+          const sym::Expr from = patch.first_cell + (run * (kWarp / 8) + fragment) * 4 + builder_.lane();
+          for (size_t state = 0; state < runs.size(); ++state) {
+            for (const int half : {0, 1}) {
+              builder_.store(builder_.access(runs[state], to + half * 8 * kWarp),
+                             builder_.load(builder_.access(sums_[state], from + half * 2)));
+            }
+          }
+        });
+        builder_.emit(Matrix{.op = Matrix::Op::SyncWarp});
+        const Point column =
+            cuts_.sides[1].inside(builder_, patch.n_corner, run * kWarp + in_warp_, shape_.slabs[1]);
+        repeat(builder_, "row", kWarpRows, [&](sym::Expr row) {
+          const Point point = cuts_.sides[0].inside(builder_, patch.m_corner, warp_ * kWarpRows + row,
+                                                    shape_.slabs[0] * shape_.cluster);
+          store(builder_, outputs_at(builder_, problem_, outputs, joined(point, column), runs,
+                                     place(row, in_warp_, 1)));
+        });
+      });
+    });
+  }
+
   // A warp writes its results to shared memory a box at a time, and goes on while they are copied out.
   bool store_in_boxes(const TileGrid::Tile& tile, const Outputs& outputs) {
     const plan::Output& output = outputs[0];
@@ -453,7 +408,7 @@ class GroupProducts {
     // A tile must start with the buffer that has been on its way out the longest.
     const int64_t buffers = cells() / kSlabCells * per_patch % kResultBoxes == 0 ? kResultBoxes : 1;
     const int boxes = builder_.allocate(Memory::Space::Shared, "result_boxes", output.value.type(),
-                                        kConsumerWarps * buffers * kWarpRows * line);
+                                        consumer_warps() * buffers * kWarpRows * line);
     for_each_patch(tile, [&](const Patch& patch) {
       repeat(builder_, "box", per_patch, [&](sym::Expr box) {
         const sym::Expr buffer =
@@ -487,7 +442,7 @@ class GroupProducts {
   const Problem& problem_;
   Type element_;
   const Cuts& cuts_;
-  Shape shape_;
+  SlabShape shape_;
   const Shares& shares_;
   std::vector<Round> rounds_;
   int64_t stages_;
@@ -524,7 +479,7 @@ void launch_group_rounds(VariantBuilder& variant, Problem problem, Type element,
 void launch_group_products(VariantBuilder& variant, Problem problem, Type element, Sizes sizes) {
   prepare(variant, problem, element);
   const Cuts cuts(problem, element);
-  const Shape shape = choose_shape(variant, problem, cuts, sizes);
+  const SlabShape shape = choose_slabs(variant, problem, cuts, sizes);
   const Shares shares = sizes == Sizes::Large
                             ? Shares(variant, problem, cuts.k.count())
                             : Shares(variant, problem, cuts.k.count(), cuts.k.sides.back(),

@@ -3,6 +3,7 @@
 
 #include "compiler/loops/contract_gpu.h"
 #include "compiler/loops/families.h"
+#include "compiler/optimize/cost.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops::gpu {
@@ -104,6 +105,17 @@ std::vector<TensorId> pack(VariantBuilder& variant, const Problem& problem, size
   return copies;
 }
 
+void read_copies(const VariantBuilder& variant, Problem& problem, size_t side,
+                 const std::vector<TensorId>& copies) {
+  for (size_t which = 0; which < copies.size(); ++which) {
+    Operand& operand = problem.sides[side].operands[which];
+    std::vector<sym::Expr> subscripts = {flatten(problem.batch), flatten(problem.sides[side].axes),
+                                         flatten(problem.k)};
+    if (!operand.runs_along_k) std::swap(subscripts[1], subscripts[2]);
+    operand.value = variant.read(copies[which], subscripts);
+  }
+}
+
 // Makes one axis of several that no operand uses any more.
 void collapse(Axes& axes, Outputs& outputs) {
   if (axes.size() < 2) return;
@@ -181,13 +193,18 @@ void make_copyable(VariantBuilder& variant, Problem& problem, Type element, cons
     collapse(problem.k, problem.outputs);
   }
   for (const size_t side : {0, 1}) {
-    for (size_t which = 0; which < copies[side].size(); ++which) {
-      Operand& operand = problem.sides[side].operands[which];
-      std::vector<sym::Expr> subscripts = {flatten(problem.batch), flatten(problem.sides[side].axes),
-                                           flatten(problem.k)};
-      if (!operand.runs_along_k) std::swap(subscripts[1], subscripts[2]);
-      operand.value = variant.read(copies[side][which], subscripts);
-    }
+    read_copies(variant, problem, side, copies[side]);
+  }
+}
+
+void pack_scattered(VariantBuilder& variant, Problem& problem) {
+  const double terms = optimize::typical(count_points(problem.batch)) * optimize::typical(problem.rows(0)) *
+                       optimize::typical(problem.rows(1)) * optimize::typical(problem.depth());
+  if (!variant.is_contiguous() || terms < static_cast<double>(variant.tile(1 << 27, 0))) return;
+  for (const size_t side : {0, 1}) {
+    const std::vector<Operand>& operands = problem.sides[side].operands;
+    if (operands.size() > 1 || !operands[0].is_scattered || has_windows(operands[0].value)) continue;
+    read_copies(variant, problem, side, pack(variant, problem, side));
   }
 }
 

@@ -47,6 +47,13 @@ void order_axes(Problem& problem) {
   move_last(problem.k, contiguous_axis(problem.sides[1].operands[0].value, problem.k));
   move_last(problem.k, contiguous_axis(a, problem.k));
   move_last(problem.sides[0].axes, contiguous_axis(a, problem.sides[0].axes));
+  for (Side& side : problem.sides) {
+    for (Operand& operand : side.operands) {
+      const Axes& axes = operand.runs_along_k ? problem.k : side.axes;
+      operand.is_scattered =
+          contiguous_axis(operand.value, axes).value_or(axes.size() - 1) != axes.size() - 1;
+    }
+  }
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ namespace tdslc::loops::gpu {
 
 struct Operand {
   Value value;
-  bool runs_along_k = true;  // in memory; otherwise along its side's last axis
+  bool runs_along_k = true;   // in memory; otherwise along its side's axes
+  bool is_scattered = false;  // it runs along one of those other than the last
 };
 
 struct Side {
@@ -128,6 +129,7 @@ class TileFetch {
  public:
   struct Shape {
     int64_t rows, depth, width, threads;
+    int64_t most_across = threads;  // that take neighbouring pieces of one line
   };
   TileFetch(Builder& builder, const Problem& problem, size_t side, const Operand& operand,
             const TileGrid::Tile& tile, Shape shape, bool as_vectors);
@@ -135,6 +137,7 @@ class TileFetch {
   struct Piece {
     Value value;
     sym::Expr row, k;  // in the tile
+    Value is_real;     // false for a repeat of an earlier piece
     Value exists;      // false in a thread that has nothing left to fetch
   };
   std::vector<Piece> pieces(sym::Expr step) const;

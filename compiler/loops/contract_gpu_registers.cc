@@ -15,6 +15,8 @@ using namespace tensor;
 
 namespace {
 
+constexpr int64_t kMostFetchedWords = 80;  // by a thread, before it needs its registers for states
+
 struct Shape {
   std::array<int64_t, 2> threads, cells;  // along m and n: a block's threads, and a thread's cells
   int64_t depth = 8;
@@ -26,6 +28,16 @@ struct Shape {
 int64_t state_words(const Problem& problem) {
   int64_t words = 0;
   for (const Value state : problem.states) words += std::max(1, bytes_of(state.type()) / 4);
+  return words;
+}
+
+// For each point along k.
+int64_t fetched_words(const Problem& problem, const Shape& shape) {
+  int64_t words = 0;
+  for (const size_t side : {0, 1}) {
+    for (const Operand& operand : problem.sides[side].operands)
+      words += shape.rows(side) * std::max(1, bytes_of(operand.value.type()) / 4);
+  }
   return words;
 }
 
@@ -65,8 +77,14 @@ double estimate(const VariantBuilder& variant, const Problem& problem, const Sha
 Shape choose_shape(VariantBuilder& variant, const Problem& problem, Sizes sizes) {
   const std::vector<Shape> shapes = shapes_for(variant, problem);
   if (problem.is_fixed() && variant.is_contiguous()) {
-    return std::ranges::min(shapes, {},
-                            [&](const Shape& shape) { return estimate(variant, problem, shape); });
+    Shape best =
+        std::ranges::min(shapes, {}, [&](const Shape& shape) { return estimate(variant, problem, shape); });
+    // A short k is one step, so that a block waits for memory once.
+    const int64_t depth = (*problem.depth().constant() + 7) / 8 * 8;
+    if (fetched_words(problem, best) * depth <= kMostFetchedWords * best.thread_count() &&
+        !variant.options().tiny_tiles)
+      best.depth = depth;
+    return best;
   }
   if (sizes == Sizes::Any) return shapes.back();
   for (const size_t side : {0, 1}) variant.assume_at_most(shapes[0].rows(side) / 2, problem.rows(side));
@@ -103,12 +121,12 @@ class RegisterTiles {
     for (const size_t side : {0, 1}) {
       for (const Operand& operand : problem_.sides[side].operands) add_operand(side, operand);
     }
-    states_ = allocate_states(builder_, problem_, cells());
-    clear_states(builder_, problem_, states_, cells());
 
     const sym::Expr first = builder_.let("first", shares_.first_step(tile_.point));
     const sym::Expr last = builder_.let("last", shares_.end_step(tile_.point) - 1);
     stage(first, [] {});
+    states_ = allocate_states(builder_, problem_, cells());
+    clear_states(builder_, problem_, states_, cells());
     builder_.loop("step", first, last, 1, [&](sym::Expr step) {
       stage(step + 1, [&] {
         const sym::Expr buffer = builder_.let("buffer", sym::mod(step, 2));
@@ -153,13 +171,16 @@ class RegisterTiles {
   void add_operand(size_t side, const Operand& operand) {
     const plan::Axis& along = (operand.runs_along_k ? problem_.k : problem_.sides[side].axes).back();
     const int64_t width = choose_width(builder_.variant(), {operand.value}, {}, along, lanes_);
+    // Eight points along k are a sector of memory, and more would meet in the banks of shared memory.
+    const int64_t most_across = operand.runs_along_k ? 8 / width : shape_.thread_count();
     const std::string name = name_of_operand(builder_.variant(), operand.value);
     operands_.push_back(
         {side, operand.runs_along_k, width,
          TileFetch(builder_, problem_, side, operand, tile_,
-                   {shape_.rows(side), shape_.depth, width, shape_.thread_count()}, true),
+                   {shape_.rows(side), shape_.depth, width, shape_.thread_count(), most_across}, true),
          builder_.allocate(Memory::Space::Shared, name + "_tiles", operand.value.type(),
-                           2 * shape_.depth * pitch(side)),
+                           (problem_.depth().constant() <= shape_.depth && problem_.is_fixed() ? 1 : 2) *
+                               shape_.depth * pitch(side)),
          builder_.allocate(Memory::Space::Private, name + "_own", operand.value.type(), shape_.cells[side])});
   }
 
@@ -264,7 +285,8 @@ class RegisterTiles {
 
 }  // namespace
 
-void launch_register_tiles(VariantBuilder& variant, const Problem& problem, Sizes sizes) {
+void launch_register_tiles(VariantBuilder& variant, Problem problem, Sizes sizes) {
+  pack_scattered(variant, problem);
   const Shape shape = choose_shape(variant, problem, sizes);
   const sym::Expr steps = sym::ceildiv(problem.depth(), shape.depth);
   const int64_t blocks = nominal_processors(variant) * variant.tile(512 / shape.thread_count(), 2);

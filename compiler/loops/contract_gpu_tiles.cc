@@ -145,7 +145,7 @@ TileFetch::TileFetch(Builder& builder, const Problem& problem, size_t side, cons
   // Neighbouring threads take neighbouring pieces of a line.
   const int64_t lines = runs_along_k_ ? shape.rows : shape.depth;
   const int64_t across = (runs_along_k_ ? shape.depth : shape.rows) / shape.width;
-  const int64_t threads_across = std::min(across, shape.threads);
+  const int64_t threads_across = std::min(across, shape.most_across);
   const int64_t lines_at_once = shape.threads / threads_across;
   const auto own = builder.split(builder.thread(), {{sym::Expr::new_index("line"), lines_at_once},
                                                     {sym::Expr::new_index("piece"), threads_across}});
@@ -168,7 +168,10 @@ TileFetch::TileFetch(Builder& builder, const Problem& problem, size_t side, cons
         value = at(joined(tile.point, with_lanes(builder, first, axes, as_vectors ? row_width : 1)),
                    operand.value);
       }
-      pieces_.push_back({value, row * row_width, k, exists});
+      const Value is_real = sym::mod(problem.rows(side), shape.rows) == 0
+                                ? boolean(true)
+                                : less(tile.place[side] * shape.rows + row * row_width, problem.rows(side));
+      pieces_.push_back({value, row * row_width, k, is_real, exists});
     }
   }
 }

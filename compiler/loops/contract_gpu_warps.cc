@@ -40,6 +40,8 @@ Shape choose_shape(const VariantBuilder& variant, const Problem& problem, Type e
     const std::array<int64_t, 2> warp = {products > 2 ? 16 : 32, products > 1 ? 16 : 32};
     shapes = {{{2, 2}, warp}, {{4, 2}, warp}, {{2, 4}, warp}, {{2, 3}, warp},
               {{3, 2}, warp}, {{4, 1}, warp}, {{1, 4}, warp}, {{1, 1}, warp}};
+    // Such a tile has an SM to itself, so nothing hides its start and its end.
+    if (products == 1 && problem.depth().constant() >= 1024) shapes.push_back({{2, 4}, {64, 32}});
   } else {
     const std::array<int64_t, 2> warp = {products > 2 ? 32 : 64, products > 1 ? 32 : 64};
     shapes = {{{2, 2}, warp}, {{2, 2}, {32, 32}}, {{1, 4}, {16, 32}}, {{4, 1}, {32, 16}}};
@@ -60,7 +62,9 @@ const plan::Axis& contiguous_axis(const Problem& problem, size_t side, const Ope
 std::optional<Conditions> wide_copy_conditions(VariantBuilder& variant, const Problem& problem, size_t side,
                                                const Operand& operand) {
   const Value read = operand.value;
-  if (is_packed(variant, read)) return Conditions();
+  // A packed line has room for a whole last piece.
+  if (is_packed(variant, read) && (operand.runs_along_k ? problem.k : problem.sides[side].axes).size() == 1)
+    return Conditions();
   const plan::Axis& along = contiguous_axis(problem, side, operand);
   if (read.guard().uses(along.index)) return std::nullopt;
   return vector_conditions(variant,
@@ -195,11 +199,11 @@ class WarpProducts {
     }
   }
 
-  // Past the end of k, and where the read's guard is false, the piece is zeros.
+  // Past an edge, and where the read's guard is false, the piece is zeros.
   void copy_piece(const Staged& operand, const TileFetch::Piece& piece, sym::Expr step, sym::Expr stage) {
     const int64_t bytes = operand.width * bytes_of(element_);
     const Access from = builder_.access(piece.value.id(), piece.value.subscripts(), piece.value.guard());
-    Value is_wanted = from.condition;
+    Value is_wanted = both(from.condition, piece.is_real);
     Value count = integer(Type::I32, bytes);
     if (sym::mod(problem_.depth(), depth_) != 0) {
       const sym::Expr left = problem_.depth() - step * depth_ - piece.k;
@@ -311,12 +315,9 @@ class WarpProducts {
 
 void launch_warp_products(VariantBuilder& variant, Problem problem, Type element) {
   variant.assume_compute_capability(80);
+  if (element == Type::F64) pack_scattered(variant, problem);
   make_copyable(variant, problem, element, [&](const Problem& unpacked, size_t side, const Operand& operand) {
-    // Copies of single elements are slow, so an operand that many tiles use is better packed.
-    const bool is_used_often =
-        unpacked.is_fixed() && variant.is_contiguous() && optimize::typical(unpacked.rows(1 - side)) >= 1024;
-    return (bytes_of(element) >= 4 && !is_used_often) ||
-           wide_copy_conditions(variant, unpacked, side, operand).has_value();
+    return bytes_of(element) >= 4 || wide_copy_conditions(variant, unpacked, side, operand).has_value();
   });
   const Shape shape = choose_shape(variant, problem, element);
   const int64_t depth = 2 * fragment_depth(element);
