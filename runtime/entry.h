@@ -6,6 +6,7 @@
 
 #include "runtime/overlap.h"
 #include "runtime/scalar.h"
+#include "runtime/sequence.h"
 #include "runtime/tdsl.h"
 
 // `tdslc run --trace` defines this, to time each kernel.
@@ -27,6 +28,17 @@ inline Status negative_size(const char* function, const char* size, int64_t valu
                             int64_t given) {
   return Status::error(Status::kInvalidArgument, "%s: the size %s would be %lld, as %s is %lld", function,
                        size, static_cast<long long>(value), cause, static_cast<long long>(given));
+}
+
+template <int64_t... Shape>
+Extents<sizeof...(Shape)> as_extents(Sequence<Shape...> /*shape*/) {
+  return {Shape...};
+}
+
+template <int64_t... Map>
+Extents<sizeof...(Map)> reorder_new_to_old(const Extents<sizeof...(Map)>& extents, Sequence<Map...> map) {
+  static_assert(decltype(map)::is_permutation());
+  return {extents[Map]...};
 }
 
 // Keeps the arithmetic on scratch sizes from overflowing.

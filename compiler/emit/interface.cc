@@ -225,6 +225,29 @@ void Entry::measure_scratch(Writer& out) const {
   }
 }
 
+// A fixed shape, and one that permutes an input's, are spelled as sequences.
+std::string Entry::extents_of(const std::vector<sym::Expr>& shape) const {
+  const std::string listed = fmt::format("{}", fmt::join(printed(scope_, shape), ", "));
+  if (!shape.empty() &&
+      std::ranges::all_of(shape, [](sym::Expr extent) { return extent.constant().has_value(); })) {
+    return "tdsl::as_extents(tdsl::Sequence<" + listed + ">{})";
+  }
+  for (size_t k = 0; k < parameters_.size(); ++k) {
+    if (!is_view(function_.parameters[k])) continue;
+    std::vector<sym::Expr> unused = function_.tensors[function_.parameters[k].tensor].shape;
+    if (unused == shape) return parameters_[k];
+    if (!std::ranges::is_permutation(unused, shape)) continue;
+    std::vector<ptrdiff_t> map;
+    for (const sym::Expr extent : shape) {
+      map.push_back(std::ranges::find(unused, extent) - unused.begin());
+      unused[map.back()] = -1;
+    }
+    return fmt::format("tdsl::reorder_new_to_old({}, tdsl::Sequence<{}>{{}})", parameters_[k],
+                       fmt::join(map, ", "));
+  }
+  return "{" + listed + "}";
+}
+
 void Entry::define_sizes_function(Writer& out) const {
   std::vector<std::string> parameters = sizes_parameters();
   for (std::string& parameter : parameters) {
@@ -249,8 +272,8 @@ void Entry::define_sizes_function(Writer& out) const {
 
   out.line("{} sizes;", sizes_type());
   for (size_t k = 0; k < results_.size(); ++k) {
-    out.line("std::get<{}>(sizes.results) = {{{}}};", k,
-             fmt::join(printed(scope_, function_.tensors[function_.results[k].tensor].shape), ", "));
+    out.line("std::get<{}>(sizes.results) = {};", k,
+             extents_of(function_.tensors[function_.results[k].tensor].shape));
   }
   if (program_.scratch_bytes != 0)
     out.line("sizes.scratch_bytes = tdsl::with_room_to_align({} + workspace);",

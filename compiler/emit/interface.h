@@ -28,6 +28,7 @@ class Entry {
   std::vector<std::string> call_parameters(bool with_defaults) const;
   std::vector<std::string> sizes_parameters() const;
   std::string sizes_type() const;
+  std::string extents_of(const std::vector<sym::Expr>& shape) const;
   void declare_with_defaults(Writer& out) const;
   void bind_sizes(Writer& out, bool from_views, std::set<sym::Expr> used) const;
   void check_inputs(Writer& out) const;

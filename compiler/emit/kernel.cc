@@ -69,7 +69,8 @@ class KernelWriter {
         !from.is_vector ? element(from)
         : from.lane_offsets
             ? fmt::format("tdsl::gather({}, {}, {})", address(from), scope_(from.lane_offsets), mask(from))
-            : fmt::format("tdsl::load<{}>({}{})", lanes_, address(from), stride_and_mask(from));
+            : fmt::format("tdsl::load{}<{}>({}{})", load.is_last_use ? "_once" : "", lanes_, address(from),
+                          stride_and_mask(from));
     if (!from.condition.is(1)) {
       const std::string zero = scope_(tensor::number(type, 0));
       value =

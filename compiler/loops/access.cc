@@ -50,17 +50,16 @@ std::optional<sym::Expr> Builder::as_offset(Value subscript) {
 }
 
 Access Builder::access(TensorId tensor, std::span<const Value> subscripts, Value condition) {
-  sym::Expr offset = 0;
+  std::vector<sym::Expr> exprs;
   Value scattered;
   for (size_t axis = 0; axis < subscripts.size(); ++axis) {
-    const sym::Expr stride = variant_.stride(tensor, axis);
-    if (const auto expr = as_offset(subscripts[axis])) {
-      offset = offset + *expr * stride;
-      continue;
-    }
-    const Value part = apply(Op::Mul, {subscripts[axis], index(stride)});
+    const std::optional<sym::Expr> expr = as_offset(subscripts[axis]);
+    exprs.push_back(expr.value_or(0));
+    if (expr) continue;
+    const Value part = apply(Op::Mul, {subscripts[axis], index(variant_.stride(tensor, axis))});
     scattered = scattered ? apply(Op::Add, {scattered, part}) : part;
   }
+  sym::Expr offset = variant_.offset(tensor, exprs);
   if (!scattered) return access(memory_of(tensor), offset, condition);
   if (offset.uses(lane_)) scattered = apply(Op::Add, {scattered, index(std::exchange(offset, 0))});
   Access gather = access(memory_of(tensor), scattered, condition);
@@ -144,7 +143,7 @@ Value Builder::load(Access from) {
   }
   const Memory& memory = kernel_.memories[from.memory];
   const Value loaded = new_variable(memory.name, memory.type, from.is_vector);
-  emit(Load{loaded.id(), from});
+  emit(Load{loaded.id(), from, spares_cache_ && from.is_whole && memory.space == Memory::Space::Global});
   return loaded;
 }
 

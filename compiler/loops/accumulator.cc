@@ -1,12 +1,14 @@
 #include "compiler/loops/accumulator.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/loops/tile.h"
 
 namespace tdslc::loops {
 
 using tensor::index;
+using tensor::Op;
 using tensor::Reducer;
 
 namespace {
@@ -24,27 +26,50 @@ Values evaluated(Builder& builder, Values values) {
 }
 
 // Every thread of a group ends with the same bits, as both of a pair merge the same two states.
-Values merge_in_warp(Builder& builder, const Reducer& reducer, Values states, sym::Expr group) {
-  const bool is_symmetric = reducer.kind != Reducer::Kind::Custom;
-  const auto step = [&](const Values& own, int64_t distance) {
-    Values low = own;
-    Values high;
-    for (const Value state : own)
-      high.push_back(builder.call(Call::Function::ShuffleXor, {state, index(distance)}));
-    const Value is_low = less(sym::mod(builder.thread(), 2 * distance), distance);
-    for (size_t k = 0; !is_symmetric && k < own.size(); ++k) {
-      low[k] = tensor::select(is_low, own[k], high[k]);
-      high[k] = tensor::select(is_low, high[k], own[k]);
-    }
-    return evaluated(builder, merged(reducer, low, high));
-  };
-  for (int64_t distance = 1; distance < std::min(kWarp, group.constant().value_or(kWarp)); distance *= 2) {
-    const Values both = step(states, distance);
-    for (size_t k = 0; k < states.size(); ++k) {
-      states[k] = builder.evaluate(tensor::select(less(distance, group), both[k], states[k]));
-    }
+void merge_in_warp(Builder& builder, const Reducer& reducer, const Values& variables, sym::Expr group) {
+  const auto steps =
+      std::countr_zero(static_cast<uint64_t>(std::min(kWarp, group.constant().value_or(kWarp))));
+  if (steps == 0) return;
+  builder.unrolled("step", steps, [&](sym::Expr step) {
+    const sym::Expr distance = builder.let("distance", tensor::apply(Op::ShiftLeft, {index(1), index(step)}));
+    builder.branch(group.constant() ? tensor::boolean(true) : less(distance, group), [&] {
+      const Value is_low = tensor::apply(
+          Op::Equal, {tensor::apply(Op::And, {index(builder.thread()), index(distance)}), index(0)});
+      const Value keeps_order = reducer.kind == Reducer::Kind::Custom ? is_low : tensor::boolean(true);
+      Values low;
+      Values high;
+      for (const Value variable : variables) {
+        const Value own = builder.get(variable);
+        const Value other = builder.call(Call::Function::ShuffleXor, {own, index(distance)});
+        low.push_back(select(keeps_order, own, other));
+        high.push_back(select(keeps_order, other, own));
+      }
+      const Values next = evaluated(builder, merged(reducer, low, high));
+      for (size_t k = 0; k < next.size(); ++k) builder.assign(variables[k], next[k]);
+    });
+  });
+}
+
+// Each warp's states go through shared memory to every warp of its group.
+void merge_warps(Builder& builder, const Reducer& reducer, const Values& variables, sym::Expr group) {
+  const sym::Expr thread = builder.thread();
+  const sym::Expr warp = builder.let("warp", sym::floordiv(thread, kWarp));
+  const sym::Expr warps = builder.let("warps", sym::floordiv(group, kWarp));
+  std::vector<int> slots;
+  for (const Value variable : variables) {
+    slots.push_back(
+        builder.allocate(Memory::Space::Shared, reducer.name + "_of_warp", variable.type(), kWarp));
+    builder.store(builder.access(slots.back(), warp, equal(sym::mod(thread, kWarp), 0)),
+                  builder.get(variable));
   }
-  return states;
+  builder.emit(Barrier{});
+  const Value low_bits = index(warps - 1);
+  const sym::Expr source =
+      builder.let("source", tensor::apply(Op::Or, {tensor::apply(Op::And, {index(warp), index(-warps)}),
+                                                   tensor::apply(Op::And, {index(thread), low_bits})}));
+  for (size_t k = 0; k < slots.size(); ++k)
+    builder.assign(variables[k], builder.load(builder.access(slots[k], source)));
+  merge_in_warp(builder, reducer, variables, warps);
 }
 
 }  // namespace
@@ -101,34 +126,11 @@ Values merge_lanes(Builder& builder, const Reducer& reducer, const Values& state
 }
 
 Values merge_threads(Builder& builder, const Reducer& reducer, const Values& states, sym::Expr group) {
-  const Values of_warp = merge_in_warp(builder, reducer, evaluated(builder, states), group);
-  if (group.constant().value_or(2 * kWarp) <= kWarp) return of_warp;
-
+  if (group == 1) return states;
   Values variables;
-  for (const Value state : of_warp) variables.push_back(builder.declare(reducer.name, state, false));
-  builder.branch(less(kWarp, group), [&] {
-    const sym::Expr thread = builder.thread();
-    const sym::Expr warps = builder.let("warps", sym::floordiv(group, kWarp));
-    const std::vector<sym::Expr> place =
-        builder.split(sym::floordiv(thread, kWarp),
-                      {{sym::Expr::new_index("group"), 0}, {sym::Expr::new_index("warp"), warps}});
-    std::vector<int> slots;
-    for (const Value state : of_warp) {
-      slots.push_back(
-          builder.allocate(Memory::Space::Shared, reducer.name + "_of_warp", state.type(), kWarp));
-      builder.store(
-          builder.access(slots.back(), sym::floordiv(thread, kWarp), equal(sym::mod(thread, kWarp), 0)),
-          state);
-    }
-    builder.emit(Barrier{});
-    const sym::Expr source = builder.split(
-        thread, {{sym::Expr::new_index("copy"), 0}, {sym::Expr::new_index("source"), warps}})[1];
-    Values partial;
-    for (const int slot : slots)
-      partial.push_back(builder.load(builder.access(slot, place[0] * warps + source)));
-    const Values total = merge_in_warp(builder, reducer, partial, warps);
-    for (size_t k = 0; k < total.size(); ++k) builder.assign(variables[k], total[k]);
-  });
+  for (const Value state : states) variables.push_back(builder.declare(reducer.name, state, false));
+  merge_in_warp(builder, reducer, variables, group);
+  builder.branch(less(kWarp, group), [&] { merge_warps(builder, reducer, variables, group); });
   for (Value& variable : variables) variable = builder.get(variable);
   return variables;
 }

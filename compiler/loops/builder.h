@@ -78,6 +78,8 @@ class Builder {
   // An access for each lane, even if all have one address.
   Access for_each_lane(Access access);
   Value load(Access from);
+  // GPU: from here on, the lines that whole vectors load are the first to leave the cache.
+  void spare_the_cache() { spares_cache_ = true; }
   void store(Access to, Value value, Value streams = tensor::boolean(false));
 
   // Tidies the kernel and adds its launch to the variant.
@@ -116,6 +118,7 @@ class Builder {
   Kernel kernel_;
   sym::Expr lane_;
   std::optional<sym::Expr> active_lanes_;
+  bool spares_cache_ = false;
   std::vector<Block*> blocks_;                           // the open ones, outermost first
   std::vector<std::unordered_map<Value, Value>> memos_;  // one for each
   std::map<int, tensor::TensorId> tensor_in_;            // by memory

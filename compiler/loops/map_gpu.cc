@@ -79,7 +79,10 @@ class MapLowering {
         lanes_(choose_lanes(variant)),
         vectors_(choose_vectors(touches_, kernel, lanes_)),
         threads_(kernel.axes.empty() ? kWarp : variant.tile(256, kWarp)),
-        builder_(variant, role, lanes_) {}
+        builder_(variant, role, lanes_) {
+    // The cache is for the cells that points meet in.
+    if (kernel.family == plan::Family::Scatter) builder_.spare_the_cache();
+  }
 
   void launch() {
     const sym::Expr blocks = kernel_.axes.size() == 1 ? build_line() : build_patches();
@@ -180,16 +183,13 @@ class MapLowering {
 // other.
 void launch_tiles(VariantBuilder& variant, const plan::Kernel& kernel, const Transposition& transposition,
                   const std::string& role) {
-  constexpr int64_t kWarps = 4;
+  constexpr int64_t kWarps = 8;
   constexpr int64_t kPitch = kWarp + 1;  // so that a column lies in different banks
   const plan::Axis written = kernel.axes.back();
   const plan::Axis read = kernel.axes[transposition.axis];
-  // Blocks that run together read neighbouring lines, and write neighbouring lines.
-  Axes grid = without_last(kernel.axes);
-  grid.erase(grid.begin() + static_cast<ptrdiff_t>(transposition.axis));
-  for (const plan::Axis& tiled : {read, written}) {
-    grid.push_back(
-        {tiled.index, variant.define(tiled.index.name() + "_tiles", sym::ceildiv(tiled.extent, kWarp))});
+  Axes grid = kernel.axes;
+  for (plan::Axis* tiled : {&grid[transposition.axis], &grid.back()}) {
+    tiled->extent = variant.define(tiled->index.name() + "_tiles", sym::ceildiv(tiled->extent, kWarp));
   }
 
   Builder builder(variant, role, 1);

@@ -252,8 +252,8 @@ void launch_pieces(VariantBuilder& variant, const Rows& rows, bool along_inner) 
   Schedule schedule = choose_vectors(variant, rows, along_inner);
   schedule.group = along_inner ? variant.tile(256, 32) : 1;
 
-  // Enough threads to fill the GPU, each with a few steps to take.
-  const sym::Expr threads_wanted = variant.program().processors * variant.tile(along_inner ? 2048 : 1024, 64);
+  // As many threads as are sure to run at once, since a second wave would leave most of the GPU idle.
+  const sym::Expr threads_wanted = variant.program().processors * variant.tile(along_inner ? 1024 : 512, 64);
   const sym::Expr threads_of_a_piece = along_inner ? count_points(rows.axes) * schedule.group
                                                    : sym::floordiv(count_points(rows.axes), schedule.lanes);
   const sym::Expr most = sym::floordiv(count_vectors(rows, schedule), schedule.group * schedule.depth * 2);

@@ -18,15 +18,12 @@ namespace {
 
 class SerialScan {
  public:
-  SerialScan(VariantBuilder& variant, const plan::Kernel& kernel, const std::string& role, Value condition,
-             Values initial)
+  SerialScan(VariantBuilder& variant, const plan::Kernel& kernel, const std::string& role, Value condition)
       : kernel_(kernel),
         condition_(condition),
-        initial_(std::move(initial)),
+
         builder_(variant, role, has_vectors(variant) ? variant.program().cpu_lanes : 1) {
-    for (const plan::Output& output : kernel.outputs) {
-      if (initial_.size() < kernel.outputs.size()) initial_.push_back(number(output.value.type(), 0));
-    }
+    for (const plan::Output& output : kernel.outputs) initial_.push_back(number(output.value.type(), 0));
     for (const Value read : plan::reads_of(kernel)) {
       const ScanRead kind = classify_scan_read(kernel, read);
       reads_history_ |= kind == ScanRead::EarlierStep;
@@ -35,7 +32,7 @@ class SerialScan {
   }
 
   void launch_gpu() {
-    const int64_t threads = builder_.variant().tile(64, 32);
+    const int64_t threads = builder_.variant().tile(128, 32);
     const sym::Expr count = builder_.variant().define("lanes", count_points(kernel_.axes));
     const sym::Expr flat = builder_.let("flat", builder_.block() * threads + builder_.thread());
     const int64_t depth =
@@ -104,7 +101,7 @@ class SerialScan {
   }
 
   int64_t steps_in_flight() const {
-    constexpr int64_t kBytesInFlight = 256;
+    constexpr int64_t kBytesInFlight = 128;
     int64_t bytes = 4;
     for (const Value read : early_reads())
       bytes += read.uses(kernel_.steps.back().index) ? std::max(4, bytes_of(read.type())) : 0;
@@ -144,27 +141,46 @@ class SerialScan {
 
   void run_lane(const Point& lane, int64_t depth) {
     builder_.branch(at(lane, condition_), [&] {
-      Values variables;
       for (size_t k = 0; k < initial_.size(); ++k)
-        variables.push_back(builder_.declare(name_of_output(k), at(lane, initial_[k]), false));
+        states_.push_back(builder_.declare(name_of_output(k), initial_[k], false));
       const Scan::Axis& axis = kernel_.steps.back();
-      const auto run_steps = [&](const Point& outer, sym::Expr first, int64_t count) {
-        for (int64_t k = 0; count > 1 && k < count; ++k)
-          builder_.prefetch(at(at_step(outer, axis, first + k), early_reads()));
-        Values states;
-        for (const Value variable : variables) states.push_back(builder_.get(variable));
-        for (int64_t k = 0; k < count; ++k)
-          states = step(at_step(outer, axis, first + k), states, boolean(false));
-        for (size_t k = 0; k < states.size(); ++k) builder_.assign(variables[k], states[k]);
-      };
       for_each_outer_step(lane, 0, [&](const Point& outer) {
         const sym::Expr rest =
             depth == 1 ? 0 : builder_.let("rest", axis.extent - sym::mod(axis.extent, depth));
-        builder_.loop(axis.index.name(), 0, rest, depth,
-                      [&](sym::Expr first) { run_steps(outer, first, depth); });
+        builder_.branch(less(0, rest), [&] { run_ahead(outer, rest, depth); });
         builder_.loop(axis.index.name(), rest, axis.extent, 1,
                       [&](sym::Expr round) { run_steps(outer, round, 1); });
       });
+    });
+  }
+
+  void run_steps(const Point& outer, sym::Expr first, int64_t count) {
+    Values states;
+    for (const Value variable : states_) states.push_back(builder_.get(variable));
+    for (int64_t k = 0; k < count; ++k)
+      states = step(at_step(outer, kernel_.steps.back(), first + k), states, boolean(false));
+    for (size_t k = 0; k < states.size(); ++k) builder_.assign(states_[k], states[k]);
+  }
+
+  // While it takes `depth` steps, the loads of the next `depth` are in flight.
+  void run_ahead(const Point& outer, sym::Expr end, int64_t depth) {
+    const auto reads_from = [&](sym::Expr first) {
+      Values reads;
+      for (int64_t k = 0; k < depth; ++k)
+        std::ranges::copy(at(at_step(outer, kernel_.steps.back(), first + k), early_reads()),
+                          std::back_inserter(reads));
+      return reads;
+    };
+    Values ahead = reads_from(0);
+    for (Value& read : ahead) read = builder_.declare("ahead", read, false);
+    builder_.loop(kernel_.steps.back().index.name(), 0, end, depth, [&](sym::Expr first) {
+      const Values reads = reads_from(first);
+      for (size_t k = 0; k < reads.size(); ++k) {
+        if (reads[k].op() == Op::Read) builder_.remember(reads[k], builder_.get(ahead[k]));
+      }
+      const Values next = reads_from(builder_.let("next", sym::min(first + depth, end - depth)));
+      for (size_t k = 0; k < next.size(); ++k) builder_.assign(ahead[k], next[k]);
+      run_steps(outer, first, depth);
     });
   }
 
@@ -207,21 +223,23 @@ class SerialScan {
 
   const plan::Kernel& kernel_;
   Value condition_;
-  Values initial_;
+  Values initial_;  // never used: a guard keeps the first step from reading it
   Builder builder_;
   std::vector<std::pair<Value, ScanRead>> own_reads_;  // of this step and the one before
+  Values states_;                                      // the variables of one lane
   bool reads_history_ = false;
 };
 
 }  // namespace
 
 void launch_serial_scan(VariantBuilder& variant, const plan::Kernel& kernel, const std::string& role,
-                        Value condition, const Values& initial) {
-  SerialScan scan(variant, kernel, role, condition, initial);
+                        Value condition) {
+  SerialScan scan(variant, kernel, role, condition);
   variant.is_gpu() ? scan.launch_gpu() : scan.launch_cpu();
 }
 
 void lower_scan(ChoiceBuilder& choice, const plan::Kernel& kernel) {
+  lower_chunked_scan(choice, kernel);
   for (const auto strides : {ChoiceBuilder::Strides::Contiguous, ChoiceBuilder::Strides::Any}) {
     choice.add(strides, [&](VariantBuilder& variant) { launch_serial_scan(variant, kernel, ""); });
   }

@@ -5,10 +5,9 @@
 
 namespace tdslc::loops {
 
-// Runs every step in order, in parallel over the lanes at which `condition` holds. `initial` gives each
-// output's state before the first step, for a scan that goes on from where another stopped.
+// Runs every step in order, in parallel over the lanes at which `condition` holds.
 void launch_serial_scan(VariantBuilder& variant, const plan::Kernel& kernel, const std::string& role,
-                        Value condition = tensor::boolean(true), const Values& initial = {});
+                        Value condition = tensor::boolean(true));
 
 // Adds the variants that cut a scan into chunks, if its step is associative.
 void lower_chunked_scan(ChoiceBuilder& choice, const plan::Kernel& kernel);

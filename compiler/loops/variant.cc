@@ -18,6 +18,30 @@ void add_once(std::vector<T>& list, const T& item) {
   if (std::ranges::count(list, item) == 0) list.push_back(item);
 }
 
+// Puts `c * a` for `c * b * (a // b) + c * (a % b)`, which is what a reshape of contiguous data comes to.
+// Each b is one of the tensor's extents, and so is not 0 where a cell is touched.
+sym::Expr recombined(sym::Expr offset, const std::vector<sym::Expr>& shape) {
+  for (const sym::Term& term : offset.terms()) {
+    for (const sym::Expr factor : term.factors) {
+      const sym::Atom& remainder = *factor.atom();
+      if (remainder.kind != sym::Atom::Kind::Mod || std::ranges::count(shape, remainder.right) == 0) continue;
+      const sym::Expr scale =
+          sym::divide_terms(term.coefficient * sym::product(term.factors), factor).quotient;
+      std::vector<sym::Expr> quotients = {sym::floordiv(remainder.left, remainder.right)};
+      if (const sym::Atom* inner = remainder.left.atom();
+          inner != nullptr && inner->kind == sym::Atom::Kind::FloorDiv) {
+        quotients.push_back(sym::floordiv(inner->left, inner->right * remainder.right));
+      }
+      for (const sym::Expr quotient : quotients) {
+        const sym::Expr rest = offset - scale * (factor + remainder.right * quotient);
+        if (rest.terms().size() + 2 <= offset.terms().size())
+          return recombined(rest + scale * remainder.left, shape);
+      }
+    }
+  }
+  return offset;
+}
+
 }  // namespace
 
 ChoiceBuilder::ChoiceBuilder(Program& program, const Options& options, const plan::Kernel& kernel,
@@ -90,7 +114,7 @@ sym::Expr VariantBuilder::offset(TensorId tensor, const std::vector<sym::Expr>& 
   sym::Expr offset = 0;
   for (size_t axis = 0; axis < subscripts.size(); ++axis)
     offset = offset + subscripts[axis] * stride(tensor, axis);
-  return offset;
+  return recombined(offset, program().plan.function.tensors[tensor].shape);
 }
 
 sym::Expr VariantBuilder::offset(TensorId tensor, std::span<const Value> subscripts) {

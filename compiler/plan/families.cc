@@ -24,7 +24,8 @@ std::optional<sym::Expr> busiest_index(const Function& function, const std::vect
                                        const Kernel& kernel) {
   std::map<sym::Expr, double> bytes;
   for (const Value node : postorder(reductions, &Value::has_reads)) {
-    if (node.op() != Op::Read) continue;
+    const auto is_used = [&](const Range& range) { return node.uses(range.index); };
+    if (node.op() != Op::Read || std::ranges::none_of(kernel.inner, is_used)) continue;
     if (const auto along = contiguous_index(kernel, node.subscripts())) {
       bytes[*along] += optimize::typical(function.tensors[node.id()].shape) * bytes_of(node.type());
     }

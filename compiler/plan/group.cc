@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/plan/families.h"
+#include "compiler/plan/split_axes.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::plan {
@@ -111,8 +112,9 @@ std::optional<Group> group_of(const Function& function, const Statement& stateme
   return group;
 }
 
-Kernel kernel_of(const Function& function, const Group& group,
+Kernel kernel_of(const Function& function, const Group& joined,
                  const std::function<bool(TensorId)>& is_stored) {
+  const Group group = with_split_axes(function, joined);
   // An axis of one point is no axis.
   Kernel kernel{.inner = group.inner};
   sym::Substitution single;

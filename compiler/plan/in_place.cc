@@ -16,9 +16,10 @@ class Hazards {
   Hazards(const Kernel& kernel, TensorId old, const Output& output)
       : kernel_(kernel), old_(old), output_(output) {}
 
-  bool are_in(const std::vector<Value>& roots, const sym::Facts& facts) const {
+  bool are_in(const std::vector<Value>& roots, const sym::Facts& facts, bool is_in_terms = false) const {
     for (const Value node : postorder(roots, [](Value v) { return v.has_reads() && v.op() != Op::Reduce; })) {
-      if (node.op() == Op::Read && node.id() == old_ && !is_own_cell(node) && !is_never_written(node, facts))
+      if (node.op() == Op::Read && node.id() == old_ && !is_own_cell(node, is_in_terms) &&
+          !is_never_written(node, facts))
         return true;
       if (node.op() != Op::Reduce) continue;
       const Reduction& reduction = node.reduction();
@@ -29,16 +30,17 @@ class Hazards {
         optimize::assume_in_range(inside, range);
       }
       assume(inside, reduction.guard);
-      if (are_in(outside, facts) || are_in(reduction.terms, inside)) return true;
+      if (are_in(outside, facts, true) || are_in(reduction.terms, inside, true)) return true;
     }
     return false;
   }
 
  private:
-  bool is_own_cell(Value read) const {
+  bool is_own_cell(Value read, bool is_in_terms) const {
     if (kernel_.family == Family::Scan || kernel_.family == Family::Scatter) return false;
     // Every thread of a row may read the row's cell after one of them has written it.
-    if (!output_.spans_inner && std::ranges::any_of(kernel_.outputs, &Output::spans_inner)) return false;
+    if (!output_.spans_inner && (is_in_terms || std::ranges::any_of(kernel_.outputs, &Output::spans_inner)))
+      return false;
     return std::ranges::equal(read.subscripts(), output_.subscripts);
   }
 

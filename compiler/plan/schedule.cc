@@ -139,6 +139,15 @@ class Scheduler {
   }
 
   bool pays(const Group& both, const Group& first, const Group& second) const {
+    // What is promised to be stored is also read from there, and not computed again.
+    const auto is_read_from_memory = [&](const Group::Member& member) {
+      const TensorId tensor = member.output.tensor;
+      return function_.tensors[tensor].storage == Storage::Stored &&
+             std::ranges::any_of(second.members, [&](const Group::Member& reader) {
+               return std::ranges::count(reads_of({.outputs = {reader.output}}), tensor, &Value::id) > 0;
+             });
+    };
+    if (std::ranges::any_of(first.members, is_read_from_memory)) return false;
     if (options_.fewest_kernels) return true;
     if (both.members.size() > kMostMembers) return false;
     const auto all = [](TensorId) { return true; };

@@ -44,7 +44,7 @@ struct Work {
 // already made virtual, by the time that it is decided.
 class Decider {
  public:
-  Decider(const Function& function, const Options& options)
+  Decider(Function& function, const Options& options)
       : function_(function), options_(options), pinned_(optimize::pinned_tensors(function)) {
     survey(function.body);
     estimate_work(function.body);
@@ -64,6 +64,7 @@ class Decider {
     for (const Statement& statement : body) {
       ++position_;
       for (const TensorId input : inputs_of(statement)) ++readers_[input];
+      for (const Value value : values_of(statement)) note_comparisons(value);
       if (const auto* update = std::get_if<Update>(&statement)) overwritten_at_[update->base] = position_;
       if (const auto* repeat = std::get_if<Repeat>(&statement)) {
         for (const Repeat::Carried& carried : repeat->carried) overwritten_at_[carried.initial] = position_;
@@ -148,8 +149,10 @@ class Decider {
   std::pair<bool, std::string> judge(const Definition& definition, int position, const Uses& uses,
                                      double reads_per_cell) {
     const Tensor& tensor = function_.tensors[definition.tensor];
-    if (pinned_.contains(definition.tensor)) return {true, "it is a result, or is updated in memory"};
     if (tensor.storage == Storage::Stored) return {true, "the source says @stored"};
+    if (tensor.storage == Storage::Free && is_compared_twice(definition, uses))
+      return {true, "all comparisons of it must see the same rounding"};
+    if (pinned_.contains(definition.tensor)) return {true, "it is a result, or is updated in memory"};
     if (options_.store_all && tensor.is_named) return {true, "every local is kept, to be shown"};
     if (tensor.storage == Storage::Virtual) {
       if (uses.size() <= kMostPromisedCopies) return {false, "the source says @virtual"};
@@ -179,6 +182,40 @@ class Decider {
                         stored)};
   }
 
+  // Two copies of an expression may round differently: one fuses a multiply with an add, or is a vector.
+  bool is_compared_twice(const Definition& definition, const Uses& uses) {
+    if (!compared_.contains(definition.tensor) || definition.value.op() == Op::State || uses.size() < 2 ||
+        ordered_[definition.tensor].size() < 2)
+      return false;
+    const auto is_computed = [&](Value node) {
+      if (node.op() == Op::Cast) node = node[0];
+      return node.op() == Op::Read ? work_.contains(node.id()) : !node.is_constant();
+    };
+    const bool may_differ = std::ranges::any_of(postorder(definition.value), [&](Value node) {
+      const bool may_fuse =
+          (node.op() == Op::Add || node.op() == Op::Sub) && std::ranges::any_of(node.operands(), is_computed);
+      return is_float(node.type()) &&
+             (may_fuse || node.op() == Op::Div || node.op() == Op::Pow || node.op() >= Op::Rsqrt);
+    });
+    if (may_differ) function_.tensors[definition.tensor].storage = Storage::Stored;
+    return may_differ;
+  }
+
+  void note_comparisons(Value root) {
+    for (const Value node : postorder(root)) {
+      const bool compares = node.op() >= Op::Equal && node.op() <= Op::LessEqual;
+      const bool orders = node.op() == Op::Min || node.op() == Op::Max ||
+                          (node.op() == Op::Reduce && node.reduction().reducer.kind >= Reducer::Kind::Max);
+      if (!compares && !orders) continue;
+      for (Value operand : node.operands()) {
+        if (operand.op() == Op::Cast) operand = operand[0];
+        if (operand.op() != Op::Read || !is_float(operand.type())) continue;
+        ordered_[operand.id()].emplace(position_, operand);
+        if (compares) compared_.insert(operand.id());
+      }
+    }
+  }
+
   // Inlining it would keep an old version alive, and so make an update copy its whole tensor.
   bool is_overwritten_before_use(const Definition& definition, int position, const Uses& uses) const {
     const int last_use = uses.empty() ? position : uses.rbegin()->first.first;
@@ -202,11 +239,14 @@ class Decider {
     });
   }
 
-  const Function& function_;
+  Function& function_;
   const Options& options_;
   std::set<TensorId> pinned_;
   int position_ = 0;
   std::map<TensorId, int> readers_;
+  std::set<TensorId> compared_;
+  std::map<TensorId, std::set<std::pair<int, Value>>>
+      ordered_;  // its reads in comparisons, minima and maxima
   std::map<TensorId, int> overwritten_at_;
   std::map<TensorId, Work> work_;
   std::map<TensorId, Uses> uses_;

@@ -8,6 +8,16 @@
 namespace tdsl {
 inline namespace vec_cuda {
 
+// As load(), for memory that will not be read again: its lines are the first to leave the cache.
+template <int N, class T>
+__device__ TDSL_INLINE Vec<T, N> load_once(const T* from) {
+  if constexpr (N * sizeof(T) == sizeof(uint4) && !std::is_same_v<T, bool>) {
+    return tdsl::bitcast<Vec<T, N>>(__ldcs(reinterpret_cast<const uint4*>(from)));
+  } else {
+    return load<N>(from);
+  }
+}
+
 // Applies a 32-bit shuffle to a value of any type.
 template <class T, class Shuffle>
 __device__ TDSL_INLINE T shuffle_words(T value, Shuffle shuffle) {
