@@ -124,7 +124,8 @@ class Program:
         tensor, scope = self.new_tensor(0)
         left = f"[{', '.join(f'{index} in 0..{size}' for index, size in scope.items())}]" if scope else ""
         attribute = self.random.choice([""] * 6 + ["@stored ", "@virtual "])
-        line = f"{attribute}{tensor.name}{left}: {self.random.choice(['i32'] * 4 + ['i16'])} = {self.expression(scope, 2)}"
+        kind = self.random.choice(["i32"] * 4 + ["i16"])
+        line = f"{attribute}{tensor.name}{left}: {kind} = {self.expression(scope, 2)}"
         self.tensors.append(tensor)
         return [line]
 
