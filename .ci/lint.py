@@ -1,6 +1,7 @@
 """Runs the linters, or those that are named, on every file that git does not ignore."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -36,11 +37,50 @@ def clang_format() -> bool:
     return passes("clang-format", "--dry-run", "--Werror", *files("*.h", "*.cc", "*.cu", "*.cuh"))
 
 
+def private_names(path: str) -> set[str]:
+    """Roughly, what a file declares in its unnamed namespaces; and `main`, which only one file may have."""
+    text = Path(path).read_text()
+    private = "".join(re.findall(r"^namespace \{$.*?^\}  // namespace$", text, re.M | re.S))
+    declared = re.findall(
+        r"^(?!TEST|namespace|template|using)\w[^=({;\n]*?(\w+)(?: : .*)? ?[=({;[]", private, re.M
+    )
+    return {*declared, *re.findall(r"^int (main)\(", text, re.M)}
+
+
+def batches(paths: list[str]) -> list[list[str]]:
+    """Groups of files that should compile as one."""
+    groups: list[tuple[set[str], list[str]]] = []
+    for path in paths:
+        names = private_names(path)
+        group = next((group for group in groups if not group[0] & names), None)
+        if group:
+            group[0].update(names)
+            group[1].append(path)
+        else:
+            groups.append((names, [path]))
+    return [members for _, members in groups]
+
+
+def tidy_passes(paths: list[str], flags: list[str]) -> bool:
+    """Most of the time goes to library headers, so files are read together, unless their names clash."""
+    included = [f"-include./{path}" for path in paths[:-1]]
+    command = ["clang-tidy", "--quiet", paths[-1], "--", *flags, *included]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if len(paths) > 1 and "[clang-diagnostic-error]" in done.stdout:
+        clashing = [path for path in paths if re.search(rf"{path}:.*clang-diagnostic-error", done.stdout)]
+        rest = [path for path in paths if path not in clashing]
+        groups = [clashing, rest] if clashing and rest else [paths[::2], paths[1::2]]
+        return all([tidy_passes(group, flags) for group in groups])
+    if done.returncode:
+        print(done.stdout + done.stderr, flush=True)
+    return done.returncode == 0
+
+
 def clang_tidy() -> bool:
     # Sources include generated headers.
     if not passes("./dev", "bazel", "build", "//..."):
         return False
-    sources = files("*.cc")
+    groups = [group for folder in by_folder(files("*.cc")) for group in batches(folder)]
     generated = {f"bazel-bin/{Path(path).parent}" for path in files("*.tdsl")}
     libraries = ["include", "include/antlr4-runtime", "targets/x86_64-linux/include"]
     (gcc,) = ENVIRONMENT.glob("lib/gcc/x86_64-conda-linux-gnu/*/crtbegin.o")
@@ -59,7 +99,7 @@ def clang_tidy() -> bool:
         *(f"-isystem{ENVIRONMENT / folder}" for folder in libraries),
     ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return all(list(pool.map(lambda path: passes("clang-tidy", "--quiet", path, "--", *flags), sources)))
+        return all(list(pool.map(lambda group: tidy_passes(group, flags), groups)))
 
 
 def buildifier() -> bool:

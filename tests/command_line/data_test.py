@@ -10,9 +10,21 @@ import numpy as np
 from tdslc_case import TdslcCase
 
 TYPES = {
-    "bool": "?", "i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8", "u8": "u1", "u16": "u2", "u32": "u4", "u64": "u8",
-    "f16": "f2", "f32": "f4", "f64": "f8", "c64": "c8", "c128": "c16",
-}  # fmt: skip
+    "bool": "?",
+    "i8": "i1",
+    "i16": "i2",
+    "i32": "i4",
+    "i64": "i8",
+    "u8": "u1",
+    "u16": "u2",
+    "u32": "u4",
+    "u64": "u8",
+    "f16": "f2",
+    "f32": "f4",
+    "f64": "f8",
+    "c64": "c8",
+    "c128": "c16",
+}
 
 
 def npy(array, version=None):
