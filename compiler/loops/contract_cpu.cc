@@ -131,6 +131,7 @@ class ContractionBuilder {
     variant_.assume_at_most(kFewestRows, count_points(roles_.n));
     variant_.assume_at_most(1, count_points(roles_.k) * count_points(roles_.batch));
     define_sizes();
+    plan_result_offsets();
     builder_.tasks("task", [&](Expr task) {
       allocate(task);
       for_each_block(task, [&](const ResultBlock& block) { multiply_block(block); });
@@ -224,7 +225,10 @@ class ContractionBuilder {
     const Expr end = builder_.let("end_unit", floordiv((task + 1) * units_, tasks_));
     builder_.loop("band", floordiv(begin, strips_), ceildiv(end, strips_), 1, [&](Expr band) {
       const Expr element = builder_.let("element", floordiv(band, bands_));
-      ResultBlock block = {with_point(builder_, {}, roles_.batch, element)};
+      ResultBlock block;
+      const std::vector<Expr> coordinates = builder_.split(element, roles_.batch);
+      for (size_t axis = 0; axis < coordinates.size(); ++axis)
+        block.batch[roles_.batch[axis].index] = coordinates[axis];
       const Expr first_column = builder_.let("band_column", (band - element * bands_) * band_columns_);
       block.columns = {first_column,
                        builder_.let("band_width", sym::min(columns_ - first_column, band_columns_))};
@@ -243,13 +247,16 @@ class ContractionBuilder {
 
   void multiply_block(const ResultBlock& block) {
     for_each_part("step", {0, steps_}, depth_, [&](Stretch steps) {
+      const NanWatch watch(builder_, roles_);
+      Packer packer(builder_, blocking_, block.batch, steps, watch);
       for_each_part("column", block.columns, slab_columns_, [&](Stretch columns) {
         const Expr slab = builder_.let("slab", floordiv(columns.begin - block.columns.begin, slab_columns_));
-        pack_b(builder_, blocking_, block.batch, columns, steps, b_, b_staging_);
+        packer.pack_b(columns, b_, b_staging_);
+        note_column_offsets(columns);
         for_each_part("group", block.rows, blocking_.group_rows, [&](Stretch group) {
-          const Planes a = a_ + keeps_a_ * (group.begin - block.rows.begin) * blocking_.a_stride;
-          builder_.branch(equal(slab, 0),
-                          [&] { pack_a(builder_, blocking_, block.batch, group, steps, a, a_staging_); });
+          const Planes a =
+              named("group_at", a_ + keeps_a_ * (group.begin - block.rows.begin) * blocking_.a_stride);
+          builder_.branch(equal(slab, 0), [&] { packer.pack_a(group, a, a_staging_); });
           for_each_part("row", group, blocking_.strip_rows, [&](Stretch rows) {
             const Expr place = slab * block_strips_ * blocking_.strip_rows + rows.begin - block.rows.begin;
             const Strip strip = {named("a_at", a + (rows.begin - group.begin) * blocking_.a_stride),
@@ -258,13 +265,87 @@ class ContractionBuilder {
                                  rows.count,
                                  columns.count,
                                  steps};
-            multiply_strip(builder_, blocking_, strip);
-            builder_.branch(equal(steps.begin + steps.count, steps_),
-                            [&] { finish_strip(block.batch, rows, columns, strip.states); });
+            const Value is_last = equal(steps.begin + steps.count, steps_);
+            builder_.branch(is_last, [&] { note_row_offsets(block.batch, rows); });
+            multiply_strip(builder_, blocking_, strip, watch, [&](Expr column) {
+              builder_.branch(less(0, keeps_a_ + keeps_states_), [&] { prefetch_scratch(strip, column); });
+              builder_.branch(is_last, [&] { prefetch_results(rows.count, column); });
+            });
+            builder_.branch(is_last, [&] { finish_strip(block.batch, rows, columns, strip.states); });
           });
         });
       });
     });
+  }
+
+  // While a tile is busy, memory fetches its states and a share of the next strip of a.
+  void prefetch_scratch(const Strip& strip, Expr column) {
+    const Expr share = ceildiv(blocking_.most_depth, blocking_.slab_vectors);
+    const auto fetch = [&](const Planes& planes) {
+      for (const int memory : planes.memories) builder_.emit(Prefetch{{memory, planes.offset}});
+    };
+    builder_.unrolled("row", blocking_.strip_rows, [&](Expr row) {
+      builder_.unrolled("line", panel_lines(), [&](Expr line) {
+        fetch(strip.states +
+              (row * blocking_.slab_width() + column * blocking_.lanes + line * line_elements()));
+        fetch(strip.a +
+              ((blocking_.strip_rows + row) * blocking_.a_stride + column * share + line * line_elements()));
+      });
+    });
+  }
+
+  // Of states: the elements in a cache line, and the lines in a row of a tile.
+  int64_t line_elements() const { return kCacheLine / bytes_of(states_of(roles_)[0].type()); }
+  Expr panel_lines() const { return ceildiv(blocking_.panel_width(), line_elements()); }
+
+  // It also fetches the cells that the tile will write. Their offsets are a row's part plus a column's part.
+  void note_column_offsets(Stretch columns) {
+    if (!result_offset_) return;
+    for_each_column(builder_, blocking_, columns, {}, [&](const sym::Substitution& at, Expr place, Expr) {
+      const Expr offset = sym::substitute(*result_offset_ - row_part(), at);
+      builder_.store(builder_.access(column_offsets_, place),
+                     tensor::index(sym::substitute(offset, {{builder_.lane(), 0}})));
+    });
+  }
+
+  void note_row_offsets(const sym::Substitution& batch, Stretch rows) {
+    if (!result_offset_) return;
+    for_each_point(builder_, roles_.m, rows, batch, [&](const sym::Substitution& at, Expr place) {
+      builder_.store(builder_.access(row_offsets_, place), tensor::index(sym::substitute(row_part(), at)));
+    });
+  }
+
+  Expr row_part() const {
+    sym::Substitution first_column;
+    for (const Axis& axis : roles_.n) first_column[axis.index] = 0;
+    return sym::substitute(*result_offset_, first_column);
+  }
+
+  void prefetch_results(Expr rows, Expr column) {
+    if (!result_offset_) return;
+    const int memory = builder_.memory_of(kernel_.outputs.front().tensor);
+    const Expr across = builder_.let("across", builder_.load(builder_.access(column_offsets_, column)));
+    builder_.loop("row", 0, rows, 1, [&](Expr row) {
+      const Expr down = builder_.let("down", builder_.load(builder_.access(row_offsets_, row)));
+      builder_.unrolled("line", panel_lines(), [&](Expr line) {
+        builder_.emit(Prefetch{{memory, down + across + line * line_elements()}});
+      });
+    });
+  }
+
+  // Sets the first result's offset, if it is such a sum.
+  void plan_result_offsets() {
+    const plan::Output& output = kernel_.outputs.front();
+    result_offset_ = plain_offset(variant_, output.tensor, output.subscripts);
+    if (!result_offset_) return;
+    const Expr across = *result_offset_ - row_part();
+    const auto is_across = [&](const Axis& axis) { return across.uses(axis.index); };
+    if (std::ranges::any_of(roles_.m, is_across) || std::ranges::any_of(roles_.batch, is_across)) {
+      return result_offset_.reset();
+    }
+    row_offsets_ = builder_.allocate(Memory::Space::Private, "row_offsets", Type::I64, blocking_.strip_rows);
+    column_offsets_ =
+        builder_.allocate(Memory::Space::Private, "column_offsets", Type::I64, blocking_.slab_vectors);
   }
 
   Planes named(const std::string& name, const Planes& planes) {
@@ -272,8 +353,7 @@ class ContractionBuilder {
   }
 
   void finish_strip(const sym::Substitution& batch, Stretch rows, Stretch columns, const Planes& states) {
-    builder_.loop("row", 0, rows.count, 1, [&](Expr row) {
-      const sym::Substitution outer = with_point(builder_, batch, roles_.m, rows.begin + row);
+    for_each_point(builder_, roles_.m, rows, batch, [&](const sym::Substitution& outer, Expr row) {
       for_each_column(
           builder_, blocking_, columns, outer, [&](const sym::Substitution& at, Expr place, Expr room) {
             finish_vector(at, room, states + (row * blocking_.slab_width() + place * blocking_.lanes));
@@ -310,6 +390,8 @@ class ContractionBuilder {
   Expr units_, tasks_;
   Expr keeps_a_, keeps_states_;  // 0 or 1
   Planes a_, b_, a_staging_, b_staging_, states_;
+  std::optional<Expr> result_offset_;
+  int row_offsets_ = 0, column_offsets_ = 0;  // memories
 };
 
 }  // namespace

@@ -7,7 +7,8 @@
 #pragma once
 
 #include <functional>
-#include <string>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "compiler/loops/builder.h"
@@ -54,19 +55,52 @@ using VectorVisitor = std::function<void(const sym::Substitution& at, sym::Expr 
 // Loops over a stretch of columns, which is not empty.
 void for_each_column(Builder& builder, const CpuBlocking& blocking, Stretch columns, sym::Substitution at,
                      const VectorVisitor& visit);
-// `at`, and the coordinates of one point of the axes.
-sym::Substitution with_point(Builder& builder, sym::Substitution at, const std::vector<plan::Axis>& axes,
-                             sym::Expr point);
+// Loops over a stretch of points, which is not empty, and adds their coordinates to `outer`.
+void for_each_point(Builder& builder, const std::vector<plan::Axis>& axes, Stretch stretch,
+                    const sym::Substitution& outer,
+                    const std::function<void(const sym::Substitution& at, sym::Expr place)>& visit);
 
 // Elements that a side needs to turn its values round, if it is not read in the direction it is packed in.
 sym::Expr a_staging_size(const CpuBlocking& blocking);
 sym::Expr b_staging_size(const CpuBlocking& blocking);
 
-// Evaluate a side's values at a batch's coordinates, and pad them to whole tiles.
-void pack_a(Builder& builder, const CpuBlocking& blocking, const sym::Substitution& batch, Stretch rows,
-            Stretch steps, const Planes& to, const Planes& staging);
-void pack_b(Builder& builder, const CpuBlocking& blocking, const sym::Substitution& batch, Stretch columns,
-            Stretch steps, const Planes& to, const Planes& staging);
+// A minimum or maximum that passes NaN on costs twice as much as one that does not. So the operands are
+// tested as they are packed, and tiles take the cheap one unless a term may be NaN.
+class NanWatch {
+ public:
+  // Declares the flag, if the contraction gains by one.
+  NanWatch(Builder& builder, const plan::Contraction& roles);
+  bool is_kept() const { return static_cast<bool>(flag_); }
+  void see(Value operand) const;
+  Value may_be_nan() const;
+
+ private:
+  Builder& builder_;
+  Value flag_;
+  // No term is NaN while operands lie strictly between those of these that are set.
+  Value lowest_, highest_;
+};
+
+// Evaluates the sides for one batch element and one block of steps, and pads them to whole tiles.
+class Packer {
+ public:
+  Packer(Builder& builder, const CpuBlocking& blocking, const sym::Substitution& batch, Stretch steps,
+         const NanWatch& watch);
+  void pack_a(Stretch rows, const Planes& to, const Planes& staging);
+  void pack_b(Stretch columns, const Planes& to, const Planes& staging);
+
+ private:
+  void pack_vector(const Values& side, const sym::Substitution& at, sym::Expr room, sym::Expr outer,
+                   const Planes& to);
+  void pack_line(const Values& side, const sym::Substitution& line, sym::Expr outer, const Planes& to);
+  void pad_lines(const Values& side, sym::Expr begin, sym::Expr end, const Planes& to);
+
+  Builder& builder_;
+  const CpuBlocking& blocking_;
+  const sym::Substitution& batch_;
+  Stretch steps_;
+  const NanWatch& watch_;
+};
 
 // Where a strip's operands and states are. The states are [row][slab_width()].
 struct Strip {
@@ -74,7 +108,13 @@ struct Strip {
   sym::Expr rows, vectors;
   Stretch steps;
 };
-// Reduces the steps into the states, which hold the earlier steps' if there were any.
-void multiply_strip(Builder& builder, const CpuBlocking& blocking, const Strip& strip);
+// Reduces the steps into the states, which hold the earlier steps' if there were any. `prefetch` is given the
+// first column of each panel before its tile starts.
+void multiply_strip(Builder& builder, const CpuBlocking& blocking, const Strip& strip, const NanWatch& watch,
+                    const std::function<void(sym::Expr column)>& prefetch);
+
+// The offset of a cell, unless a subscript holds data.
+std::optional<sym::Expr> plain_offset(VariantBuilder& variant, tensor::TensorId tensor,
+                                      std::span<const Value> subscripts);
 
 }  // namespace tdslc::loops

@@ -1,4 +1,5 @@
 // Evaluates a contraction's operands into the layouts that its register tiles read.
+#include <algorithm>
 #include <utility>
 
 #include "compiler/loops/contract_cpu.h"
@@ -10,6 +11,9 @@ namespace {
 
 using plan::Axis;
 using sym::Expr;
+
+// Lines of a block lie far apart, and each is too short for the processor to foresee.
+constexpr int64_t kLinesAhead = 5;
 
 // A run of the last axis, begin <= index < end, whose index 0 would have the given place in the stretch.
 using RunVisitor = std::function<void(const sym::Substitution& at, Expr begin, Expr end, Expr place)>;
@@ -42,54 +46,6 @@ void for_each_piece(Builder& builder, const std::vector<Axis>& axes, Stretch str
   for_each_run(builder, axes, stretch.begin, stretch.begin + stretch.count, -stretch.begin, outer, visit_run);
 }
 
-void for_each_point(Builder& builder, const std::vector<Axis>& axes, Stretch stretch,
-                    const sym::Substitution& outer,
-                    const std::function<void(const sym::Substitution& at, Expr place)>& visit) {
-  const auto visit_run = [&](sym::Substitution at, Expr begin, Expr end, Expr place) {
-    builder.loop(axes.back().index.name(), begin, end, 1, [&](Expr index) {
-      at[axes.back().index] = index;
-      visit(at, place + index);
-    });
-  };
-  for_each_run(builder, axes, stretch.begin, stretch.begin + stretch.count, -stretch.begin, outer, visit_run);
-}
-
-// Stores whole vectors, but reads only the lanes that there is room for.
-void pack_vector(Builder& builder, const Values& values, const sym::Substitution& at, Expr room,
-                 const Planes& to) {
-  std::vector<Access> places;
-  for (const int memory : to.memories) places.push_back(builder.access(memory, to.offset + builder.lane()));
-  builder.with_lanes(room, [&] {
-    for (size_t plane = 0; plane < values.size(); ++plane) {
-      builder.store(places[plane], tensor::substitute(values[plane], at));
-    }
-  });
-}
-
-void pack_zeros(Builder& builder, const Values& values, const Planes& to) {
-  for (size_t plane = 0; plane < values.size(); ++plane) {
-    builder.store(builder.access(to.memories[plane], to.offset + builder.lane()),
-                  tensor::number(values[plane].type(), 0));
-  }
-}
-
-// Packs one row of a, or one lane of b, with its steps side by side.
-void pack_steps(Builder& builder, const CpuBlocking& blocking, const Values& values,
-                const sym::Substitution& line, Stretch steps, const Planes& to) {
-  for_each_piece(builder, blocking.roles.k, steps, line,
-                 [&](const sym::Substitution& at, Expr place, Expr room) {
-                   pack_vector(builder, values, at, room, to + place);
-                 });
-}
-
-void pad_lines(Builder& builder, const CpuBlocking& blocking, const Values& values, Expr begin, Expr end,
-               Stretch steps, const Planes& to) {
-  builder.loop("padding", begin, end, 1, [&](Expr line) {
-    builder.loop("step", 0, steps.count, blocking.lanes,
-                 [&](Expr step) { pack_zeros(builder, values, to + (line * blocking.a_stride + step)); });
-  });
-}
-
 void turn(Builder& builder, const Planes& to, Expr to_stride, const Planes& from, Expr from_stride, Expr rows,
           Expr columns) {
   for (size_t plane = 0; plane < to.memories.size(); ++plane) {
@@ -109,12 +65,16 @@ Planes column_in(Builder& builder, const CpuBlocking& blocking, const Planes& sl
 
 }  // namespace
 
-sym::Substitution with_point(Builder& builder, sym::Substitution at, const std::vector<Axis>& axes,
-                             Expr point) {
-  if (axes.empty()) return at;
-  const std::vector<Expr> coordinates = builder.split(point, axes);
-  for (size_t axis = 0; axis < axes.size(); ++axis) at[axes[axis].index] = coordinates[axis];
-  return at;
+void for_each_point(Builder& builder, const std::vector<Axis>& axes, Stretch stretch,
+                    const sym::Substitution& outer,
+                    const std::function<void(const sym::Substitution& at, Expr place)>& visit) {
+  const auto visit_run = [&](sym::Substitution at, Expr begin, Expr end, Expr place) {
+    builder.loop(axes.back().index.name(), begin, end, 1, [&](Expr index) {
+      at[axes.back().index] = index;
+      visit(at, place + index);
+    });
+  };
+  for_each_run(builder, axes, stretch.begin, stretch.begin + stretch.count, -stretch.begin, outer, visit_run);
 }
 
 void for_each_column(Builder& builder, const CpuBlocking& blocking, Stretch columns, sym::Substitution at,
@@ -137,52 +97,101 @@ Expr b_staging_size(const CpuBlocking& blocking) {
   return blocking.b_runs_along_k ? blocking.lanes * blocking.a_stride : 0;
 }
 
-void pack_a(Builder& builder, const CpuBlocking& blocking, const sym::Substitution& batch, Stretch rows,
-            Stretch steps, const Planes& to, const Planes& staging) {
-  const plan::Contraction& roles = blocking.roles;
-  if (blocking.a_runs_along_k) {
-    for_each_point(builder, roles.m, rows, batch, [&](const sym::Substitution& row, Expr place) {
-      pack_steps(builder, blocking, roles.a, row, steps, to + place * blocking.a_stride);
-    });
-  } else {
-    const Expr stride = a_staging_stride(blocking);
-    for_each_point(builder, roles.k, steps, batch, [&](const sym::Substitution& step, Expr line) {
-      for_each_piece(builder, roles.m, rows, step, [&](const sym::Substitution& at, Expr place, Expr room) {
-        pack_vector(builder, roles.a, at, room, staging + (line * stride + place));
-      });
-    });
-    turn(builder, to, blocking.a_stride, staging, stride, steps.count, rows.count);
-  }
-  const Expr padded = sym::ceildiv(rows.count, blocking.strip_rows) * blocking.strip_rows;
-  pad_lines(builder, blocking, roles.a, rows.count, padded, steps, to);
+std::optional<Expr> plain_offset(VariantBuilder& variant, tensor::TensorId tensor,
+                                 std::span<const Value> subscripts) {
+  if (!std::ranges::all_of(subscripts, [](Value subscript) { return subscript.as_index().has_value(); }))
+    return std::nullopt;
+  return variant.offset(tensor, subscripts);
 }
 
-void pack_b(Builder& builder, const CpuBlocking& blocking, const sym::Substitution& batch, Stretch columns,
-            Stretch steps, const Planes& to, const Planes& staging) {
-  const plan::Contraction& roles = blocking.roles;
-  if (blocking.b_runs_along_k) {
-    for_each_column(
-        builder, blocking, columns, batch, [&](const sym::Substitution& at, Expr place, Expr room) {
-          const Expr inside = builder.let("inside", sym::min(room, blocking.lanes));
-          builder.loop("line", 0, inside, 1, [&](Expr lane) {
-            sym::Substitution line = at;
-            Expr& index = line[roles.n.back().index];
-            index = index - builder.lane() + lane;
-            pack_steps(builder, blocking, roles.b, line, steps, staging + lane * blocking.a_stride);
-          });
-          pad_lines(builder, blocking, roles.b, inside, blocking.lanes, steps, staging);
-          turn(builder, column_in(builder, blocking, to, place), blocking.panel_width(), staging,
-               blocking.a_stride, blocking.lanes, steps.count);
-        });
-  } else {
-    for_each_point(builder, roles.k, steps, batch, [&](const sym::Substitution& step, Expr line) {
-      for_each_column(builder, blocking, columns, step,
-                      [&](const sym::Substitution& at, Expr place, Expr room) {
-                        pack_vector(builder, roles.b, at, room,
-                                    column_in(builder, blocking, to, place) + line * blocking.panel_width());
-                      });
-    });
+Packer::Packer(Builder& builder, const CpuBlocking& blocking, const sym::Substitution& batch, Stretch steps,
+               const NanWatch& watch)
+    : builder_(builder), blocking_(blocking), batch_(batch), steps_(steps), watch_(watch) {}
+
+// Stores whole vectors, but reads only the lanes that there is room for. `outer` is the index that moves on
+// to the next line.
+void Packer::pack_vector(const Values& side, const sym::Substitution& at, Expr room, Expr outer,
+                         const Planes& to) {
+  for (const Value node : tensor::postorder(side, &Value::has_reads)) {
+    if (node.op() != tensor::Op::Read || !node.uses(outer)) continue;
+    const std::optional<Expr> offset = plain_offset(builder_.variant(), node.id(), node.subscripts());
+    if (!offset || node.subscripts().back().uses(outer)) continue;
+    const Expr ahead = sym::substitute(sym::substitute(*offset, {{outer, outer + kLinesAhead}}), at);
+    builder_.emit(Prefetch{{builder_.memory_of(node.id()), sym::substitute(ahead, {{builder_.lane(), 0}})}});
   }
+
+  Values packed;
+  builder_.with_lanes(room, [&] {
+    for (const Value value : side) packed.push_back(builder_.evaluate(tensor::substitute(value, at)));
+  });
+  for (size_t plane = 0; plane < side.size(); ++plane) {
+    builder_.store(builder_.access(to.memories[plane], to.offset + builder_.lane()), packed[plane]);
+    watch_.see(packed[plane]);
+  }
+}
+
+// Packs one row of a, or one lane of b, with its steps side by side.
+void Packer::pack_line(const Values& side, const sym::Substitution& line, Expr outer, const Planes& to) {
+  for_each_piece(builder_, blocking_.roles.k, steps_, line,
+                 [&](const sym::Substitution& at, Expr place, Expr room) {
+                   pack_vector(side, at, room, outer, to + place);
+                 });
+}
+
+void Packer::pad_lines(const Values& side, Expr begin, Expr end, const Planes& to) {
+  builder_.loop("padding", begin, end, 1, [&](Expr line) {
+    builder_.loop("step", 0, steps_.count, blocking_.lanes, [&](Expr step) {
+      const Expr offset = to.offset + line * blocking_.a_stride + step + builder_.lane();
+      for (size_t plane = 0; plane < side.size(); ++plane) {
+        builder_.store(builder_.access(to.memories[plane], offset), tensor::number(side[plane].type(), 0));
+      }
+    });
+  });
+}
+
+void Packer::pack_a(Stretch rows, const Planes& to, const Planes& staging) {
+  const plan::Contraction& roles = blocking_.roles;
+  if (blocking_.a_runs_along_k) {
+    for_each_point(builder_, roles.m, rows, batch_, [&](const sym::Substitution& row, Expr place) {
+      pack_line(roles.a, row, roles.m.back().index, to + place * blocking_.a_stride);
+    });
+  } else {
+    const Expr stride = a_staging_stride(blocking_);
+    for_each_point(builder_, roles.k, steps_, batch_, [&](const sym::Substitution& step, Expr line) {
+      for_each_piece(builder_, roles.m, rows, step, [&](const sym::Substitution& at, Expr place, Expr room) {
+        pack_vector(roles.a, at, room, roles.k.back().index, staging + (line * stride + place));
+      });
+    });
+    turn(builder_, to, blocking_.a_stride, staging, stride, steps_.count, rows.count);
+  }
+  pad_lines(roles.a, rows.count, sym::ceildiv(rows.count, blocking_.strip_rows) * blocking_.strip_rows, to);
+}
+
+void Packer::pack_b(Stretch columns, const Planes& to, const Planes& staging) {
+  const plan::Contraction& roles = blocking_.roles;
+  if (!blocking_.b_runs_along_k) {
+    for_each_point(builder_, roles.k, steps_, batch_, [&](const sym::Substitution& step, Expr line) {
+      for_each_column(
+          builder_, blocking_, columns, step, [&](const sym::Substitution& at, Expr place, Expr room) {
+            const Planes column = column_in(builder_, blocking_, to, place);
+            pack_vector(roles.b, at, room, roles.k.back().index, column + line * blocking_.panel_width());
+          });
+    });
+    return;
+  }
+  const Expr last = roles.n.back().index;
+  for_each_column(builder_, blocking_, columns, batch_,
+                  [&](const sym::Substitution& at, Expr place, Expr room) {
+                    const Expr inside = builder_.let("inside", sym::min(room, blocking_.lanes));
+                    builder_.loop("line", 0, inside, 1, [&](Expr lane) {
+                      sym::Substitution line = at;
+                      line[last] = line[last] - builder_.lane() + lane;
+                      pack_line(roles.b, line, last, staging + lane * blocking_.a_stride);
+                    });
+                    pad_lines(roles.b, inside, blocking_.lanes, staging);
+                    turn(builder_, column_in(builder_, blocking_, to, place), blocking_.panel_width(),
+                         staging, blocking_.a_stride, blocking_.lanes, steps_.count);
+                  });
 }
 
 }  // namespace tdslc::loops

@@ -1,4 +1,7 @@
 // The register tiles of a contraction on a CPU.
+#include <algorithm>
+#include <cmath>
+
 #include "compiler/loops/contract_cpu.h"
 #include "compiler/loops/tile.h"
 #include "compiler/tensor/traverse.h"
@@ -36,8 +39,14 @@ Values stepped(const Reducer& reducer, const Values& states, const Values& terms
 
 class TileBuilder {
  public:
-  TileBuilder(Builder& builder, const CpuBlocking& blocking, const Strip& strip, Expr rows, int64_t vectors)
-      : builder_(builder), blocking_(blocking), strip_(strip), rows_(rows), vectors_(vectors) {}
+  TileBuilder(Builder& builder, const CpuBlocking& blocking, const Strip& strip, Expr rows, int64_t vectors,
+              bool ignores_nan)
+      : builder_(builder),
+        blocking_(blocking),
+        strip_(strip),
+        rows_(rows),
+        vectors_(vectors),
+        ignores_nan_(ignores_nan) {}
 
   // `b` is the first vector's place in its panel, and `column` its number in the slab.
   void build(const Planes& b, Expr column) {
@@ -125,6 +134,12 @@ class TileBuilder {
     return terms;
   }
 
+  Values next_states(const Values& states, const Values& terms) {
+    if (!ignores_nan_) return combine(stepped, states, terms);
+    const bool is_min = blocking_.roles.products[0].reduction.reduction().reducer.kind == Reducer::Kind::Min;
+    return {builder_.call(is_min ? Call::Function::Lesser : Call::Function::Greater, {states[0], terms[0]})};
+  }
+
   void take_step(const Planes& panel, Expr step) {
     std::vector<Values> b;
     for (int64_t vector = 0; vector < vectors_; ++vector) {
@@ -134,7 +149,7 @@ class TileBuilder {
       const Values a = load(strip_.a + (row * blocking_.a_stride + step), false);
       for (int64_t vector = 0; vector < vectors_; ++vector) {
         const Values states = load(in_tile(row, vector));
-        store(in_tile(row, vector), combine(stepped, states, terms_of(a, b[vector])));
+        store(in_tile(row, vector), next_states(states, terms_of(a, b[vector])));
       }
     });
   }
@@ -144,27 +159,60 @@ class TileBuilder {
   const Strip& strip_;
   Expr rows_;
   int64_t vectors_;
+  bool ignores_nan_;
   Planes registers_;
 };
 
 }  // namespace
 
-void multiply_strip(Builder& builder, const CpuBlocking& blocking, const Strip& strip) {
+NanWatch::NanWatch(Builder& builder, const plan::Contraction& roles) : builder_(builder) {
+  const Reducer::Kind kind = roles.products[0].reduction.reduction().reducer.kind;
+  const Value term = roles.products[0].terms[0];
+  if (roles.products.size() > 1 || (kind != Reducer::Kind::Min && kind != Reducer::Kind::Max)) return;
+  constexpr Op kFiniteOperations[] = {Op::Add, Op::Sub, Op::Mul, Op::Min, Op::Max};
+  if (!is_float(term.type()) || std::ranges::count(kFiniteOperations, term.op()) == 0) return;
+  if (term[0].op() != Op::Variable || term[1].op() != Op::Variable) return;
+
+  // A sum may have infinities of one sign, and a tropical product's zero is such an infinity.
+  if (term.op() != Op::Add || kind == Reducer::Kind::Min) lowest_ = tensor::number(term.type(), -INFINITY);
+  if (term.op() != Op::Add || kind == Reducer::Kind::Max) highest_ = tensor::number(term.type(), INFINITY);
+  flag_ = builder.declare("may_be_nan", tensor::boolean(false), true);
+}
+
+void NanWatch::see(Value operand) const {
+  if (!flag_) return;
+  Value is_safe = tensor::boolean(true);
+  if (lowest_) is_safe = tensor::apply(Op::Less, {lowest_, operand});
+  if (highest_) is_safe = tensor::both(is_safe, tensor::apply(Op::Less, {operand, highest_}));
+  builder_.assign(flag_, tensor::either(builder_.get(flag_), tensor::negated(is_safe)));
+}
+
+Value NanWatch::may_be_nan() const {
+  return flag_ ? builder_.call(Call::Function::Any, {builder_.get(flag_)}) : tensor::boolean(false);
+}
+
+void multiply_strip(Builder& builder, const CpuBlocking& blocking, const Strip& strip, const NanWatch& watch,
+                    const std::function<void(Expr column)>& prefetch) {
   const int64_t width = blocking.panel_vectors;
   const Expr half = sym::floordiv(blocking.strip_rows + 1, 2);
-  const Expr panels = builder.let("panels", sym::floordiv(strip.vectors, width));
-  const auto whole_panels = [&](Expr rows) {
-    builder.loop("panel", 0, panels, 1, [&](Expr panel) {
-      TileBuilder(builder, blocking, strip, rows, width)
-          .build(strip.b + panel * blocking.panel_stride, panel * width);
+  const Value may_be_nan = watch.may_be_nan();
+  builder.loop("panel", 0, builder.let("panels", sym::ceildiv(strip.vectors, width)), 1, [&](Expr panel) {
+    const Planes b = strip.b + panel * blocking.panel_stride;
+    const Expr column = panel * width;
+    const auto vector_by_vector = [&] {
+      builder.loop("vector", 0, sym::min(strip.vectors - column, width), 1, [&](Expr vector) {
+        TileBuilder(builder, blocking, strip, blocking.strip_rows, 1, false)
+            .build(b + vector * blocking.lanes, column + vector);
+      });
+    };
+    const auto whole = [&](Expr rows) {
+      TileBuilder(builder, blocking, strip, rows, width, watch.is_kept()).build(b, column);
+    };
+    prefetch(column);
+    const Value is_narrow = width == 1 ? tensor::boolean(false) : less(strip.vectors, column + width);
+    builder.branch(tensor::either(may_be_nan, is_narrow), vector_by_vector, [&] {
+      builder.branch(less(half, strip.rows), [&] { whole(blocking.strip_rows); }, [&] { whole(half); });
     });
-  };
-  builder.branch(
-      less(half, strip.rows), [&] { whole_panels(blocking.strip_rows); }, [&] { whole_panels(half); });
-  if (width == 1) return;
-  builder.loop("column", panels * width, strip.vectors, 1, [&](Expr column) {
-    const Planes b = strip.b + (panels * blocking.panel_stride + (column - panels * width) * blocking.lanes);
-    TileBuilder(builder, blocking, strip, blocking.strip_rows, 1).build(b, column);
   });
 }
 
