@@ -21,7 +21,7 @@ using sym::Expr;
 using sym::floordiv;
 using tensor::Op;
 
-constexpr int64_t kStateRegisters = 12;  // of every 16
+constexpr int64_t kTileRegisters = 15;  // of every 16; compilers spill a tile that needs them all
 constexpr int64_t kDepth = 256;
 constexpr int64_t kSlabBytes = 256 << 10;  // half of a small level-2 cache
 constexpr int64_t kGroupStrips = 8;
@@ -93,13 +93,28 @@ int64_t registers_of(const Values& values) {
   return count;
 }
 
+// Whether a step is only multiply-adds of operands, which need no register for a term.
+bool is_fused(const plan::Contraction::Product& product) {
+  const auto is_product = [](Value value) {
+    return value.op() == Op::Mul && value[0].op() == Op::Variable && value[1].op() == Op::Variable;
+  };
+  const Value term = product.terms[0];
+  const bool is_pair =
+      (term.op() == Op::Add || term.op() == Op::Sub) && is_product(term[0]) && is_product(term[1]);
+  return product.reduction.reduction().reducer.kind == tensor::Reducer::Kind::Sum && is_float(term.type()) &&
+         (is_product(term) || is_pair);
+}
+
 CpuBlocking choose_blocking(VariantBuilder& variant, const plan::Kernel& kernel) {
   CpuBlocking blocking = {*kernel.contraction};
   choose_directions(blocking, kernel.outputs.front());
   const int64_t registers = registers_of(states_of(blocking.roles));
   blocking.lanes = variant.program().cpu_lanes;
   blocking.panel_vectors = registers == 1 ? 2 : 1;
-  const int64_t rows = std::max<int64_t>(1, kStateRegisters / (registers * blocking.panel_vectors));
+  const int64_t others = registers_of(blocking.roles.b) * blocking.panel_vectors +
+                         std::ssize(blocking.roles.a) +
+                         (std::ranges::all_of(blocking.roles.products, is_fused) ? 0 : 1);
+  const int64_t rows = std::max<int64_t>(1, (kTileRegisters - others) / (registers * blocking.panel_vectors));
   blocking.strip_rows = rows * floordiv(variant.program().cpu_registers, 16);
   blocking.group_rows = rows * variant.tile(kGroupStrips, 2);
 
