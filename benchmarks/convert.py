@@ -4,14 +4,15 @@
 Each pass moves as many bytes as the copy. Fails if a pair is under 80%.
 """
 
-import itertools
+import argparse
 import os
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench import command_line, copy_rate, microseconds
+from bench import command_line, copy_rate
 
 TYPES = [
     "bool",
@@ -33,8 +34,25 @@ TYPES = [
 GOAL = 0.8
 
 
-def bytes_of(kind: str) -> int:
-    return 1 if kind == "bool" else int(kind.lstrip("iubfc")) // 8
+def build(args: argparse.Namespace, folder: Path, source: str, traffic: int) -> Path:
+    """A program that times the conversions from one type, on values of both signs that every type can hold."""
+    folder.mkdir()
+    value = "normal(1, i) > 0" if source == "bool" else f"{source}(normal(1, i) * 30)"
+    exports = [f"export def fill(N: size) -> (x: {source}[N]) {{ x[i] = {value} }}"]
+    exports += [f"export def to_{to}(x: {source}[N]) -> (y) {{ y = convert(x, {to}) }}" for to in args.results]
+    (folder / "row.tdsl").write_text("\n".join(["from std.tensor import convert", *exports]))
+    subprocess.run([args.tdslc, "row.tdsl", "-o", ".", "--target", args.target, "--runtime"], cwd=folder, check=True)
+
+    suffix = "cu" if args.target == "cuda" else "cc"
+    calls = "".join(f'  timer.time("{to}", row::to_{to});\n' for to in args.results)
+    (folder / f"main.{suffix}").write_text(
+        f'#include "row.tdsl.{suffix}"\n#include "convert_timing.h"\n'
+        f"int main() {{\n  timing::Timer timer({traffic}, row::fill);\n{calls}}}\n"
+    )
+    compiler = ["nvcc", "-arch=native"] if args.target == "cuda" else ["c++", "-march=native", "-fopenmp"]
+    flags = ["-std=c++17", "-O2", "-I.", f"-I{Path(__file__).absolute().parent}", "-o", "row"]
+    subprocess.run([*compiler, *flags, f"main.{suffix}"], cwd=folder, check=True)
+    return folder / "row"
 
 
 def main() -> int:
@@ -42,29 +60,19 @@ def main() -> int:
     parser.add_argument("--from", dest="sources", nargs="+", choices=TYPES, default=TYPES)
     parser.add_argument("--to", dest="results", nargs="+", choices=TYPES, default=TYPES)
     args = parser.parse_args()
-    traffic = 2**29 if args.target == "cuda" else 2**28
-    pairs = list(itertools.product(args.sources, args.results))
+    traffic = 2**30 if args.target == "cuda" else 2**28
 
     with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder) / "conversions.tdsl"
-        exports = [
-            f"export def {a}_to_{b}(x: {a}[N]) -> (y: {b}[N]) {{ y = convert(x, {b}) }}\n" for a, b in pairs
-        ]
-        source.write_text("from std.tensor import convert\n" + "".join(exports))
-        # Tiny runs fill the build cache on all cores, so that nothing compiles while a pair is timed.
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(lambda pair: microseconds(args, source, "{}_to_{}".format(*pair), 0), pairs))
-
+            programs = list(pool.map(lambda kind: build(args, Path(folder) / kind, kind, traffic), args.sources))
         copy = copy_rate(args, traffic)
         print(f"% of the copy's {copy:.1f} GB/s; from the row's type to the column's")
-        print(" " * 5 + "".join(f"{b:>5}" for b in args.results))
+        print(" " * 5 + "".join(f"{to:>5}" for to in args.results))
         shares = {}
-        for a in args.sources:
-            for b in args.results:
-                width = bytes_of(a) + bytes_of(b)
-                count = traffic // width
-                shares[a, b] = count * width / microseconds(args, source, f"{a}_to_{b}", count) / 1e3 / copy
-            print(f"{a:5}" + "".join(f"{100 * shares[a, b]:5.0f}" for b in args.results), flush=True)
+        for source, program in zip(args.sources, programs, strict=True):
+            for line in subprocess.run([program], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines():
+                shares[source, line.split()[0]] = float(line.split()[1]) / copy
+            print(f"{source:5}" + "".join(f"{100 * shares[source, to]:5.0f}" for to in args.results), flush=True)
 
     worst = min(shares, key=lambda pair: shares[pair])
     print(f"worst: {worst[0]} to {worst[1]}, {shares[worst]:.0%}")

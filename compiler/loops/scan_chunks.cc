@@ -123,9 +123,7 @@ class SweepLowering {
                 int64_t lanes, const std::string& role)
       : algebra_(algebra), sweep_(sweep), group_(group), lanes_(lanes), builder_(variant, role, lanes) {}
 
-  static int64_t depth_of(const VariantBuilder& variant, int64_t lanes) {
-    return variant.is_gpu() ? variant.tile(lanes > 1 ? 4 : 8, 2) : 1;
-  }
+  static int64_t depth_of(const VariantBuilder& variant) { return variant.is_gpu() ? variant.tile(8, 2) : 1; }
 
   // `runs` is 0 to launch nothing, and 1 otherwise.
   void launch(sym::Expr runs) {
@@ -159,7 +157,7 @@ class SweepLowering {
   }
 
   void build(const Point& chunk) {
-    const int64_t depth = depth_of(builder_.variant(), lanes_);
+    const int64_t depth = depth_of(builder_.variant());
     const sym::Expr begin =
         builder_.let("begin", chunk.coordinates.at(sweep_.chunk.index) * sweep_.chunk_length);
     const sym::Expr end = builder_.let("end", sym::min(begin + sweep_.chunk_length, sweep_.position.extent));
@@ -319,9 +317,9 @@ void launch_chunks(VariantBuilder& variant, const plan::Kernel& kernel, Recurren
       uses_warps && !axis.reverse
           ? choose_gpu_lanes(variant, touches_of(variant, step, {output}), {sweep.position}, sweep.position)
           : 1;
-  const int64_t unit = group * width * SweepLowering::depth_of(variant, width) * variant.tile(4, 1);
+  const int64_t unit = group * width * SweepLowering::depth_of(variant) * variant.tile(4, 1);
   const sym::Expr wanted =
-      sym::max(sym::floordiv(processors * (variant.is_gpu() ? variant.tile(1024, 64) / group : 2), lanes), 1);
+      sym::max(sym::floordiv(processors * (variant.is_gpu() ? variant.tile(512, 64) / group : 2), lanes), 1);
   sweep.chunk_length = variant.define("chunk_length", sym::ceildiv(axis.extent, wanted * unit) * unit);
   sweep.chunk = {sym::Expr::new_index("chunk"),
                  variant.define("chunks", sym::ceildiv(axis.extent, sweep.chunk_length))};

@@ -95,7 +95,7 @@ TEST(Group, DependentReductionsShareAPassOnlyThroughALink) {
   };
   EXPECT_EQ(passes("sum[j](exp(x[i, j] - m[i]) * x[i, j])"), 1);
   EXPECT_EQ(passes("sum[j]((x[i, j] - mu[i]) ** 2)"), 1);
-  EXPECT_EQ(passes("sum[j](exp(x[i, j] - m[i]) * m[i])"), 2);
+  EXPECT_EQ(passes("sum[j](exp(x[i, j] - m[i]) * (x[i, j] - m[i]))"), 2);
   EXPECT_EQ(passes("sum[j](exp(2 * x[i, j] - m[i]))"), 2);
   EXPECT_EQ(passes("sum[j]((x[i, j] - sum[k](x[i, k]) / (N - 1)) ** 2)"), 2);
 }
