@@ -22,20 +22,24 @@ class Variants {
 
   void add_tensor_cores(Type element) {
     // Most of a tile may be empty and still beat the other units, least so for f64.
-    const int64_t fewest_rows = choice_.tile(element == Type::F64 ? 16 : 2, 2);
+    const auto fewest_rows = [&](Strides strides) {
+      return choice_.tile(element == Type::F64 ? 16 : strides == Strides::Contiguous ? 1 : 2, 2);
+    };
     const int64_t fewest_cells = choice_.tile(element == Type::F64 ? 1024 : 2048, 16);
     const auto add_groups = [&](Strides strides, Sizes sizes) {
-      add(strides, fewest_rows, fewest_cells, [&](VariantBuilder& variant, const Problem& problem) {
+      add(strides, fewest_rows(strides), fewest_cells, [&](VariantBuilder& variant, const Problem& problem) {
         gpu::launch_group_products(variant, problem, element, sizes);
       });
     };
     if (element != Type::F64) {
       if (!is_fixed_) add_groups(Strides::Contiguous, Sizes::Large);
+      // Where k has several axes it is long, so even a narrow product is bound by arithmetic.
+      if (!is_fixed_ && kernel_.contraction->k.size() > 1) add_groups(Strides::Contiguous, Sizes::Tall);
       add_groups(Strides::Contiguous, Sizes::Any);
       if (!is_fixed_) add_groups(Strides::Any, Sizes::Large);
     }
     for (const Strides strides : {Strides::Contiguous, Strides::Any}) {
-      add(strides, fewest_rows, fewest_cells, [&](VariantBuilder& variant, const Problem& problem) {
+      add(strides, fewest_rows(strides), fewest_cells, [&](VariantBuilder& variant, const Problem& problem) {
         gpu::launch_warp_products(variant, problem, element);
       });
     }

@@ -9,6 +9,7 @@ namespace tdslc::loops::gpu {
 // them.
 enum class Sizes : uint8_t {
   Large,  // enough big tiles to fill the machine
+  Tall,   // likewise, with too few columns for those
   Any,    // small tiles, and shares of k
 };
 

@@ -480,7 +480,7 @@ void launch_group_products(VariantBuilder& variant, Problem problem, Type elemen
   prepare(variant, problem, element);
   const Cuts cuts(problem, element);
   const SlabShape shape = choose_slabs(variant, problem, cuts, sizes);
-  const Shares shares = sizes == Sizes::Large
+  const Shares shares = sizes != Sizes::Any
                             ? Shares(variant, problem, cuts.k.count())
                             : Shares(variant, problem, cuts.k.count(), cuts.k.sides.back(),
                                      count_tiles(problem, cuts, shape), nominal_processors(variant));

@@ -64,7 +64,8 @@ double estimate(const VariantBuilder& variant, const Problem& problem, const Cut
   const auto received = static_cast<double>(slabs_per_stage(problem, shape));
   const double fetched = received - (shape.cluster == 1 ? 0 : shared / 2);
   const double busy = std::min(1.0, tiles * shares / processors);
-  const double step = std::max({128 * squares, 130 * received, 190 * fetched * busy}) + 10 * fetched;
+  const double moved = received + squares + squares / static_cast<double>(shape.slabs[1]);
+  const double step = std::max({128 * squares, 66 * moved, 190 * fetched * busy}) + 10 * fetched;
   const double results = 400 * squares / static_cast<double>(shape.groups());
   const double merge = shares == 1 ? 0 : 5000 + 16 * tiles * shares * squares;
   const double cluster = shape.cluster == 1 ? 0 : 1000;
@@ -80,7 +81,7 @@ SlabShape choose_slabs(VariantBuilder& variant, const Problem& problem, const Cu
     if (slabs[0] * slabs[1] * std::ssize(problem.products) > 8 ||
         slabs_per_stage(problem, {slabs}) > kRingSlabs / 2)
       continue;
-    if (problem.is_fixed() || sizes == Sizes::Large) shapes.push_back({slabs, 2});
+    if (problem.is_fixed() || sizes != Sizes::Any) shapes.push_back({slabs, 2});
     if (problem.is_fixed() || (sizes == Sizes::Any && slabs[0] * slabs[1] <= 4)) shapes.push_back({slabs, 1});
   }
   if (problem.is_fixed())
@@ -88,16 +89,21 @@ SlabShape choose_slabs(VariantBuilder& variant, const Problem& problem, const Cu
                             [&](const SlabShape& shape) { return estimate(variant, problem, cuts, shape); });
   if (sizes == Sizes::Any) return shapes[0];
   // A side that is known to be short gets no wider a tile than it fills.
-  const auto fits = [&](const SlabShape& shape) {
-    return shape.slabs[1] <= cuts.sides[1].count().constant().value_or(4);
-  };
-  const SlabShape shape = *std::ranges::find_if(shapes, fits);
-  if (variant.is_contiguous()) {
-    variant.assume_at_most(variant.tile(shape.slabs[0] + 1, 1), cuts.sides[0].count());
-    variant.assume_at_most(variant.tile(shape.slabs[1] / 2 + 1, 1), cuts.sides[1].count());
+  const int64_t widest =
+      std::min<int64_t>(cuts.sides[1].count().constant().value_or(4), sizes == Sizes::Tall ? 2 : 4);
+  const SlabShape shape =
+      *std::ranges::find_if(shapes, [&](const SlabShape& each) { return each.slabs[1] <= widest; });
+  if (!variant.is_contiguous() || variant.options().tiny_tiles) {
+    variant.assume_at_most(variant.tile(32, 4), count_tiles(problem, cuts, shape));
+    return shape;
   }
-  variant.assume_at_most(variant.tile(variant.is_contiguous() ? 96 : 32, 4),
-                         count_tiles(problem, cuts, shape));
+  // With its last wave, it must cost at most a fifth more than the tiles of the variant for any sizes.
+  const auto cost = [&](const SlabShape& each) {
+    return sym::ceildiv(count_tiles(problem, cuts, each), nominal_processors(variant)) * each.slabs[0] *
+           each.slabs[1];
+  };
+  variant.assume_at_most(5 * cost(shape), 6 * cost(choose_slabs(variant, problem, cuts, Sizes::Any)));
+  variant.assume_at_most(nominal_processors(variant) / 2, count_tiles(problem, cuts, shape));
   return shape;
 }
 
