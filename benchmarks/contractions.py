@@ -64,7 +64,7 @@ def microseconds(call: Callable[[], object]) -> float:
         end.synchronize()
         return 1e3 * start.elapsed_time(end)
 
-    repeats = max(1, min(50, int(3e3 / elapsed(call))))
+    repeats = max(1, min(200, int(3e3 / elapsed(call))))
     graph = torch.cuda.CUDAGraph()
     graph.capture_begin()
     for _ in range(repeats):
@@ -121,6 +121,7 @@ def main() -> int:
                 for place, case in enumerate(cases)
                 if re.search(args.only, case.name)
             ]
+        pool.shutdown()  # a busy host would disturb the timings
         for suite, builds in suites.items():
             results = [race(case, library.result(), scratch) for case, library in builds]
             speedups = [speedup for speedup in results if speedup is not None]

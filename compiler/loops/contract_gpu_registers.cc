@@ -53,7 +53,7 @@ std::vector<Shape> shapes_for(const VariantBuilder& variant, const Problem& prob
   const size_t operands = problem.sides[0].operands.size() + problem.sides[1].operands.size();
   const int64_t depth = words == 1 && operands == 2 ? 16 : 8;
   std::vector<Shape> shapes;
-  if (words == 1) shapes = {{{16, 16}, {8, 8}, 8}, {{16, 8}, {8, 8}, 8}, {{8, 16}, {8, 8}, 8}};
+  if (words == 1) shapes = {{{16, 16}, {8, 8}, 8}, {{16, 8}, {8, 8}, 8}, {{8, 16}, {8, 8}, depth}};
   if (words == 2) shapes = {{{16, 16}, {8, 4}, 8}};
   if (words <= 4) shapes.push_back({{16, 16}, {4, 4}, depth});
   if (words <= 2) shapes.insert(shapes.end(), {{{16, 8}, {8, 4}, 8}, {{8, 16}, {4, 8}, 8}});
@@ -81,9 +81,12 @@ Shape choose_shape(VariantBuilder& variant, const Problem& problem, Sizes sizes)
         std::ranges::min(shapes, {}, [&](const Shape& shape) { return estimate(variant, problem, shape); });
     // A short k is one step, so that a block waits for memory once.
     const int64_t depth = (*problem.depth().constant() + 7) / 8 * 8;
-    if (fetched_words(problem, best) * depth <= kMostFetchedWords * best.thread_count() &&
-        !variant.options().tiny_tiles)
-      best.depth = depth;
+    if (fetched_words(problem, best) * depth > kMostFetchedWords * best.thread_count() ||
+        variant.options().tiny_tiles)
+      return best;
+    best.depth = depth;
+    // Two warps could not hide the wait for shared memory.
+    if (best.thread_count() == 64 && best.cells[1] == 4) best = {{8, 16}, {4, 2}, depth};
     return best;
   }
   if (sizes == Sizes::Any) return shapes.back();
@@ -137,7 +140,8 @@ class RegisterTiles {
     const sym::Expr rest =
         builder_.let("rest", sym::min(shape_.depth, problem_.depth() - last * shape_.depth));
     const sym::Expr buffer = builder_.let("buffer", sym::mod(last, 2));
-    builder_.loop("k", 0, rest, 1, [&](sym::Expr k) { merge_terms(buffer, k); });
+    const auto merge_last = [&](sym::Expr k) { merge_terms(buffer, k); };
+    is_one_step() ? builder_.unrolled("k", rest, merge_last) : builder_.loop("k", 0, rest, 1, merge_last);
 
     const auto store_all = [&](const Outputs& outputs) { store_tile(outputs); };
     shares_.store(builder_, store_all, store_all);
@@ -160,6 +164,7 @@ class RegisterTiles {
     int fragment;  // the thread's rows at one k
   };
 
+  bool is_one_step() const { return problem_.is_fixed() && problem_.depth().constant() <= shape_.depth; }
   int64_t cells() const { return shape_.cells[0] * shape_.cells[1]; }
   // The padding puts the pieces of a row in different banks.
   int64_t pitch(size_t side) const { return shape_.rows(side) + lanes_; }
@@ -179,8 +184,7 @@ class RegisterTiles {
          TileFetch(builder_, problem_, side, operand, tile_,
                    {shape_.rows(side), shape_.depth, width, shape_.thread_count(), most_across}, true),
          builder_.allocate(Memory::Space::Shared, name + "_tiles", operand.value.type(),
-                           (problem_.depth().constant() <= shape_.depth && problem_.is_fixed() ? 1 : 2) *
-                               shape_.depth * pitch(side)),
+                           (is_one_step() ? 1 : 2) * shape_.depth * pitch(side)),
          builder_.allocate(Memory::Space::Private, name + "_own", operand.value.type(), shape_.cells[side])});
   }
 

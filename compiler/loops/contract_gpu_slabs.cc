@@ -51,8 +51,7 @@ int64_t slabs_per_stage(const Problem& problem, const SlabShape& shape) {
 
 namespace {
 
-// In cycles. A step is bound by the tensor cores, by one SM's way to the level 2 cache, or by that cache
-// itself.
+// In cycles. A step is bound by the tensor cores, by shared memory, or by the level 2 cache.
 double estimate(const VariantBuilder& variant, const Problem& problem, const Cuts& cuts,
                 const SlabShape& shape) {
   const auto processors = static_cast<double>(nominal_processors(variant));

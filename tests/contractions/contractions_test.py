@@ -3,13 +3,16 @@
 import os
 import subprocess
 import sys
+import tempfile
 import unittest
 from pathlib import Path
+
+import numpy as np
 
 TARGET = sys.argv.pop(1)
 SOURCE = Path(__file__).with_name("contractions.tdsl")
 # Aligned with every kind of edge; odd; and few tiles with a long k.
-SIZES = ["M=136,N=72,K=144", "M=35,N=67,K=21", "M=24,N=88,K=528"]
+SIZES = ["M=136,N=72,K=144", "M=35,N=67,K=21", "M=24,N=88,K=272"]
 
 
 def tdslc(*arguments):
@@ -32,6 +35,22 @@ class ContractionsTest(unittest.TestCase):
     def test_tiles_chosen_for_fixed_sizes(self):
         for sizes in SIZES:
             self.agree(sizes, "--fix", sizes)
+
+    def test_f32_in_pieces_keeps_accuracy_range_and_infinities(self):
+        random = np.random.default_rng(0)
+        a, b = (random.uniform(0.5, 2, shape).astype(np.float32) for shape in [(40, 512), (512, 48)])
+        a[1] *= np.float32(1e-37)
+        a[2] *= np.float32(1e35)
+        a[3], a[3, 0], b[0] = 0, np.finfo(np.float32).max, 0.75
+        a[4, 7], a[5, 9], b[11, 6] = np.inf, np.nan, -np.inf
+        with tempfile.TemporaryDirectory() as folder, np.errstate(invalid="ignore"):
+            np.save(f"{folder}/a.npy", a)
+            np.save(f"{folder}/b.npy", b)
+            inputs = [f"a={folder}/a.npy", f"b={folder}/b.npy", "-o", folder]
+            status, text = tdslc("run", SOURCE, "--entry", "single", "--target", TARGET, "--tiny-tiles", *inputs)
+            self.assertEqual(status, 0, text)
+            exact = (a.astype(np.float64)[:, :, None] * b).sum(1)
+            np.testing.assert_allclose(np.load(f"{folder}/c.npy"), exact, rtol=6e-7)
 
     def test_structure_chooses_the_units(self):
         units = {"plain": "bf16", "mixed": "bf16", "padded": "bf16", "bytes": "i8", "double": "f64", "min_plus": None}
