@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "compiler/optimize/cost.h"
@@ -212,7 +213,7 @@ Value should_stream(VariantBuilder& variant, const Values& values, const Outputs
   // Memory that is written in place is in the cache already.
   for (const Touch& touch : touches_of(variant, values, outputs)) {
     const auto is_overwritten = [&](const plan::Output& output) {
-      return buffer_of[output.tensor] == buffer_of[touch.tensor];
+      return output.tensor != touch.tensor && buffer_of[output.tensor] == buffer_of[touch.tensor];
     };
     if (touch.read && std::ranges::any_of(outputs, is_overwritten)) return boolean(false);
   }
@@ -220,9 +221,44 @@ Value should_stream(VariantBuilder& variant, const Values& values, const Outputs
   return variant.is_contiguous() ? at_most(larger_than_caches, cells * bytes) : boolean(false);
 }
 
+std::vector<Touch> upcoming(VariantBuilder& variant, const Values& values, sym::Expr index,
+                            std::optional<sym::Expr> distance) {
+  constexpr int64_t kBytesAhead = 2048;
+  if (!variant.is_contiguous() || is_large(values)) return {};
+  const auto cells = [&](const Touch& touch) {
+    return optimize::typical(variant.program().plan.function.tensors[touch.tensor].shape);
+  };
+  std::map<TensorId, Touch> leading;
+  double most_cells = 0;
+  for (const Touch& touch : touches_of(variant, values, {})) {
+    if (touch.slope(index) != 1 ||
+        std::ranges::any_of(touch.read.subscripts(), [](Value v) { return !v.as_index(); }))
+      continue;
+    most_cells = std::max(most_cells, cells(touch));
+    Touch& known = leading.try_emplace(touch.tensor, touch).first->second;
+    const sym::Expr gap = touch.offset - known.offset;
+    if (!gap.uses_indices() && sym::evaluate(gap, [](sym::Expr) { return 1024; }) > 0) known = touch;
+  }
+  std::vector<Touch> lines;
+  for (auto& [tensor, touch] : leading) {
+    touch.offset = touch.offset + distance.value_or(kBytesAhead / bytes_of(touch.type));
+    if (4 * cells(touch) >= most_cells) lines.push_back(touch);
+  }
+  return lines;
+}
+
+void fetch(Builder& builder, const std::vector<Touch>& lines, const sym::Substitution& at) {
+  if (builder.lanes() == 1) return;
+  for (const Touch& line : lines) {
+    builder.emit(Prefetch{{builder.memory_of(line.tensor),
+                           sym::substitute(sym::substitute(line.offset, at), {{builder.lane(), 0}})}});
+  }
+}
+
 void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::Expr begin, sym::Expr end,
-               Value streams) {
+               Value streams, const std::vector<Touch>& ahead) {
   const auto store_at = [&](sym::Expr coordinate, Value bypasses) {
+    fetch(builder, ahead, {{index, coordinate}});
     store(builder, at(Point{{{index, coordinate}}}, outputs), bypasses);
   };
   const auto cached = [&](sym::Expr coordinate) { store_at(coordinate, boolean(false)); };
@@ -232,10 +268,13 @@ void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::E
     return for_each_vector(builder, index.name(), begin, end, peels, cached);
 
   // A line must be written by one kind of store alone, so the edges are as wide as that takes.
-  const plan::Output first = at(Point{{{index, begin}}}, outputs.front());
-  const int64_t line = std::max(16, 64 / bytes_of(first.value.type()));
+  const plan::Output streamed = at(Point{{{index, begin}}}, outputs.back());
+  const int64_t line = std::max(16, 64 / bytes_of(streamed.value.type()));
+  const Access start = builder.access(streamed.tensor, streamed.subscripts, boolean(true));
   const sym::Expr to_line = sym::Expr::new_index("to_line");
-  builder.emit(LetDistanceToLine{to_line, builder.access(first.tensor, first.subscripts, boolean(true))});
+  builder.emit(LetDistanceToLine{to_line, start});
+  // An edge's line is read before it is written, which would hold up the stores behind it.
+  builder.emit(Prefetch{{start.memory, start.offset + 3 * (end - begin)}});
   const sym::Expr head = builder.let(
       "head", select(streams, tensor::index(sym::min(begin + to_line, end)), tensor::index(begin)));
   const sym::Expr tail = builder.let("tail", end - sym::mod(end - head, line));

@@ -21,6 +21,9 @@ bool has_exponential(Value divisor) {
          (divisor.op() == Op::Add && std::ranges::any_of(divisor.operands(), has_exponential));
 }
 
+// A check without the value that it protects, which may vary where the test does not.
+Value test_of(Value check) { return checked(boolean(true), check[1], check[2], check.id()); }
+
 }  // namespace
 
 Value Builder::known(Value value) const {
@@ -87,6 +90,7 @@ void Builder::hoist(const Values& values, const std::vector<sym::Expr>& indices)
   for (const Value node :
        postorder(values, [&](Value v) { return varies(v) && v.op() != Op::Reduce && !known(v); })) {
     if (!varies(node) && node.op() != Op::Index) evaluate(node);
+    if (node.op() == Op::Checked && !varies(test_of(node))) evaluate(test_of(node));
   }
 }
 
@@ -175,6 +179,7 @@ Value Builder::evaluate_random_run(Value node) {
 }
 
 Value Builder::evaluate_check(Value check) {
+  if (known(test_of(check))) return known(check[0]);
   Value ok = known(check[1]);
   Value subscript = known(check[2]);
   if (is_vector(ok) || is_vector(subscript)) {

@@ -90,8 +90,9 @@ void launch_map_cpu(VariantBuilder& variant, const plan::Kernel& planned, const 
     if (!has_runs) return store_serially(builder, kernel, point_at(grid, coordinates));
     const sym::Expr begin = grid.back().extent == 1 ? 0 : coordinates.back() * run;
     const sym::Expr end = builder.let("end", sym::min(begin + run, length));
-    store_run(builder, at(point_at(without_last(grid), coordinates), kernel.outputs),
-              kernel.axes.back().index, begin, end, streams);
+    const Outputs outputs = at(point_at(without_last(grid), coordinates), kernel.outputs);
+    const sym::Expr along = kernel.axes.back().index;
+    store_run(builder, outputs, along, begin, end, streams, upcoming(variant, values_of(outputs), along));
   });
 
   const std::string schedule =

@@ -1,6 +1,7 @@
 // Reductions on a CPU. Vectors run along a row, or across a strip of rows whose states stay in cache. Few
 // rows are cut into pieces, whose number depends on the sizes alone, so that results do not on the threads.
 #include <algorithm>
+#include <utility>
 
 #include "compiler/loops/accumulator.h"
 #include "compiler/loops/reduce.h"
@@ -104,12 +105,18 @@ class RowLowering {
     const Rows row = rows_.at(builder_, point);
     const plan::Axis& last = row.inner.back();
     const Value kept = kept_ ? at(point, kept_) : Value();
+    // The first sweep brings the row into the cache. While the next works on it, the next row is fetched.
+    const Values first_terms = row.passes[0].unlinked()[0].terms();
+    std::vector<Touch> next_row;
+    if (row.inner.size() == 1 && rows_.has_one_length())
+      next_row = upcoming(builder_.variant(), first_terms, last.index, sym::min(last.extent, 16384));
     Replacements known;
     for (const Pass& linked : row.passes) {
       for (const Pass& pass : linked.unlinked()) {
         const bool keeps =
             kept && !known.contains(kept) && std::ranges::count(tensor::postorder(pass.terms()), kept) > 0;
         keeping_ = keeps ? tensor::replace(kept, known) : Value();
+        ahead_ = known.empty() ? std::vector<Touch>() : std::exchange(next_row, {});
         known.merge(pass.finish(sweep(row.inner, pass.with(known).folds), boolean(true)));
         if (keeps) known[kept] = builder_.read_of(kept_memory_, last.index);
       }
@@ -122,7 +129,7 @@ class RowLowering {
     for_each_point(builder_, without_last(row.inner), {}, [&](const Point& outer) {
       builder_.branch(less(0, last.extent), [&] {
         store_run(builder_, at(outer, replace(row.element_outputs, known)), last.index, 0, last.extent,
-                  streams);
+                  streams, next_row);
       });
     });
   }
@@ -150,6 +157,8 @@ class RowLowering {
         layout.push_back({{{axis.index, coordinate}},
                           is_masked && lanes != 1 ? less(coordinate, axis.extent) : boolean(true)});
       }
+      for (size_t k = 0; !is_masked && k < layout.size(); k += 2)
+        fetch(builder_, ahead_, layout[k].coordinates);
       const Values folded = fold_points(builder_, folds, layout);
       for (const Point& point : layout) {
         if (keeping_)
@@ -174,7 +183,8 @@ class RowLowering {
 
   const Rows& rows_;
   Builder builder_;
-  int64_t depth_ = 0;  // whole vectors a step; 0 for masked ones alone
+  int64_t depth_ = 0;         // whole vectors a step; 0 for masked ones alone
+  std::vector<Touch> ahead_;  // what the sweep in hand fetches
   Value kept_, keeping_;
   int kept_memory_ = 0;
 };

@@ -134,7 +134,9 @@ class SerialScan {
       }
       plan::Output output = at(point, replace(kernel_.outputs[k], own));
       current[k] = output.value = builder_.evaluate(output.value);
-      if (output.is_stored) store(builder_, {output}, reads_history_ ? boolean(false) : streams);
+      if (output.is_stored)
+        store(builder_, {output},
+              reads_history_ || k + 1 < kernel_.outputs.size() ? boolean(false) : streams);
     }
     return current;
   }
@@ -204,10 +206,12 @@ class SerialScan {
     };
     for_each_state(corner, false, [&](const Point& point, sym::Expr) { return at(point, initial_); });
     const Scan::Axis& axis = kernel_.steps.back();
+    const std::vector<Touch> ahead = upcoming(builder_.variant(), early_reads(), last.index, 0);
     for_each_outer_step(corner, 0, [&](const Point& outer) {
       builder_.loop(axis.index.name(), 0, axis.extent, 1, [&](sym::Expr round) {
         for_each_state(at_step(outer, axis, round), builder_.variant().is_contiguous(),
                        [&](const Point& point, sym::Expr column) {
+                         fetch(builder_, ahead, at_step(point, axis, round + 1).coordinates);
                          Values previous;
                          for (const int memory : memories)
                            previous.push_back(builder_.load(builder_.access(memory, column)));
