@@ -40,8 +40,6 @@ Shape choose_shape(const VariantBuilder& variant, const Problem& problem, Type e
     const std::array<int64_t, 2> warp = {products > 2 ? 16 : 32, products > 1 ? 16 : 32};
     shapes = {{{2, 2}, warp}, {{4, 2}, warp}, {{2, 4}, warp}, {{2, 3}, warp},
               {{3, 2}, warp}, {{4, 1}, warp}, {{1, 4}, warp}, {{1, 1}, warp}};
-    // Such a tile has an SM to itself, so nothing hides its start and its end.
-    if (products == 1 && problem.depth().constant() >= 1024) shapes.push_back({{2, 4}, {64, 32}});
   } else {
     const std::array<int64_t, 2> warp = {products > 2 ? 32 : 64, products > 1 ? 32 : 64};
     shapes = {{{2, 2}, warp}, {{2, 2}, {32, 32}}, {{1, 4}, {16, 32}}, {{4, 1}, {32, 16}}};
