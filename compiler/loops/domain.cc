@@ -143,7 +143,7 @@ bool is_large(const Values& values) {
 
 int64_t aligned_elements(Type type, int64_t lanes) { return std::min(lanes, kWidestAccess / bytes_of(type)); }
 
-std::optional<std::vector<sym::Expr>> sizes_that_align(const VariantBuilder& variant, sym::Expr offset,
+std::optional<std::vector<sym::Expr>> sizes_that_align(const VariantBuilder& /*variant*/, sym::Expr offset,
                                                        int64_t elements) {
   // What multiplies each product of indices.
   std::map<sym::Expr, sym::Expr> factor_of = {{1, offset.constant_term()}};
@@ -158,7 +158,7 @@ std::optional<std::vector<sym::Expr>> sizes_that_align(const VariantBuilder& var
   for (const auto& [indices, factor] : factor_of) {
     const Value is_multiple = equal(sym::mod(factor, elements), 0);
     // `N + 1` could be a multiple, but then the rows of N elements would not be.
-    if (factor.constant_term() % elements != 0 || !variant.is_possible(is_multiple)) return std::nullopt;
+    if (factor.constant_term() % elements != 0 || is_multiple.is(0)) return std::nullopt;
     if (!is_multiple.is(1)) multiples.push_back(factor);
   }
   std::ranges::stable_sort(multiples, {}, [](sym::Expr size) { return size.variables().size(); });
@@ -258,10 +258,12 @@ void fetch(Builder& builder, const std::vector<Touch>& lines, const sym::Substit
 void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::Expr begin, sym::Expr end,
                Value streams, const std::vector<Touch>& ahead) {
   const auto store_at = [&](sym::Expr coordinate, Value bypasses) {
-    fetch(builder, ahead, {{index, coordinate}});
     store(builder, at(Point{{{index, coordinate}}}, outputs), bypasses);
   };
-  const auto cached = [&](sym::Expr coordinate) { store_at(coordinate, boolean(false)); };
+  const auto cached = [&](sym::Expr coordinate) {
+    fetch(builder, ahead, {{index, coordinate}});
+    store_at(coordinate, boolean(false));
+  };
   const bool peels = !is_large(values_of(outputs));
   builder.hoist(values_of(outputs), {index});
   if (streams.is(0) || builder.lanes() == 1 || !peels)
@@ -278,8 +280,20 @@ void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::E
   const sym::Expr head = builder.let(
       "head", select(streams, tensor::index(sym::min(begin + to_line, end)), tensor::index(begin)));
   const sym::Expr tail = builder.let("tail", end - sym::mod(end - head, line));
-  builder.loop(index.name(), head, tail, builder.lanes(),
-               [&](sym::Expr from) { store_at(from + builder.lane(), streams); });
+  builder.loop(index.name() + "_line", head, tail, line, [&](sym::Expr from) {
+    for (const Touch& touch : ahead) {
+      for (int64_t offset = 0; offset < line; offset += 64 / bytes_of(touch.type))
+        fetch(builder, {touch}, {{index, from + offset}});
+    }
+    const auto store_vector = [&](sym::Expr vector) {
+      store_at(from + vector * builder.lanes() + builder.lane(), streams);
+    };
+    const sym::Expr vectors = sym::floordiv(line, builder.lanes());
+    // Beside a conversion of bytes, even counting the vectors takes time.
+    constexpr int64_t kLightWork = 16;
+    cost_of_point(values_of(outputs)) <= kLightWork ? builder.unrolled("vector", vectors, store_vector)
+                                                    : builder.loop("vector", 0, vectors, 1, store_vector);
+  });
   builder.loop("edge", 0, 2, 1, [&](sym::Expr edge) {
     const sym::Expr from =
         builder.let("from", select(equal(edge, 0), tensor::index(begin), tensor::index(tail)));

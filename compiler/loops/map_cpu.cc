@@ -5,6 +5,7 @@
 
 #include "compiler/loops/families.h"
 #include "compiler/loops/map.h"
+#include "compiler/loops/unswitch.h"
 
 namespace tdslc::loops {
 
@@ -84,22 +85,40 @@ void launch_map_cpu(VariantBuilder& variant, const plan::Kernel& planned, const 
   Axes grid = kernel.axes;
   if (has_runs) grid.back() = {sym::Expr::new_index("run"), sym::ceildiv(length, run)};
 
+  // Short rows go several to a task, which saves the divisions that find each one.
+  const bool has_bands = has_runs && grid.size() > 1;
+  const sym::Expr band = has_bands ? variant.define("rows", sym::max(sym::floordiv(run, length), 1)) : 1;
+  if (has_bands) grid[grid.size() - 2].extent = sym::ceildiv(grid[grid.size() - 2].extent, band);
+
   const Value streams = should_stream(variant, {}, kernel.outputs, count_points(kernel.axes));
   builder.tasks("task", [&](sym::Expr task) {
-    const std::vector<sym::Expr> coordinates = builder.split(task, grid);
+    std::vector<sym::Expr> coordinates = builder.split(task, grid);
     if (!has_runs) return store_serially(builder, kernel, point_at(grid, coordinates));
     const sym::Expr begin = grid.back().extent == 1 ? 0 : coordinates.back() * run;
     const sym::Expr end = builder.let("end", sym::min(begin + run, length));
-    const Outputs outputs = at(point_at(without_last(grid), coordinates), kernel.outputs);
-    const sym::Expr along = kernel.axes.back().index;
-    store_run(builder, outputs, along, begin, end, streams, upcoming(variant, values_of(outputs), along));
+    const auto store_row = [&] {
+      const Outputs outputs = at(point_at(without_last(grid), coordinates), kernel.outputs);
+      const sym::Expr along = kernel.axes.back().index;
+      const bool is_for_whole_row = outputs.size() == 1 && !outputs[0].condition.uses(along);
+      unswitch(builder, is_for_whole_row ? outputs[0].condition : tensor::boolean(true), [&] {
+        store_run(builder, outputs, along, begin, end, streams, upcoming(variant, values_of(outputs), along));
+      });
+    };
+    if (band == 1) return store_row();
+    const plan::Axis& rows = kernel.axes[grid.size() - 2];
+    const sym::Expr top = coordinates[grid.size() - 2] * band;
+    builder.loop(rows.index.name(), top, builder.let("bottom", sym::min(top + band, rows.extent)), 1,
+                 [&](sym::Expr row) {
+                   coordinates[grid.size() - 2] = row;
+                   store_row();
+                 });
   });
 
   const std::string schedule =
       fmt::format("{} over {}{}", name_of(kernel.family), describe(kernel.axes),
                   builder.lanes() == 1 ? "" : "; vectors along " + kernel.axes.back().index.name());
   if (kernel.family != plan::Family::Scatter)
-    return builder.launch_cpu(count_points(grid), sym::min(length, run) * cost, schedule);
+    return builder.launch_cpu(count_points(grid), band * sym::min(length, run) * cost, schedule);
   // Threads share out only the leading axes whose points write different cells.
   size_t parallel = 0;
   while (parallel < grid.size() && is_subscript(kernel.outputs.front(), kernel.axes[parallel].index))

@@ -5,6 +5,7 @@
 
 #include "compiler/loops/accumulator.h"
 #include "compiler/loops/reduce.h"
+#include "compiler/loops/unswitch.h"
 #include "compiler/optimize/cost.h"
 #include "compiler/tensor/traverse.h"
 
@@ -264,19 +265,31 @@ class ColumnLowering {
     for_each_state(false, [&](const Point&) { return reducer.start; });
 
     const plan::Axis& down = inner.back();
-    const auto add_rows = [&](const Point& outer, sym::Expr first, int64_t count) {
-      Layout rows(count, outer);
-      for (int64_t k = 0; k < count; ++k) {
-        rows[k].coordinates[down.index] = first + k;
-        if (pass.links.empty()) builder_.hoist(at(rows[k], pass.terms()), {column_});
-      }
-      for_each_state(count > 1, [&](const Point& column) {
-        for (Point& row : rows) row.coordinates[column_] = column.coordinates.at(column_);
-        return merged(reducer, at(column, states), pass.reduce_piece([&](const Folds& folds) {
-          return fold_points(builder_, folds, rows);
-        }));
-      });
-    };
+    const std::function<void(const Point&, sym::Expr, int64_t)> add_rows =
+        [&](const Point& outer, sym::Expr first, int64_t count) {
+          Layout rows(count, outer);
+          Values terms;
+          for (int64_t k = 0; k < count; ++k) {
+            rows[k].coordinates[down.index] = first + k;
+            std::ranges::copy(at(rows[k], pass.unlinked()[0].terms()), std::back_inserter(terms));
+          }
+          builder_.hoist(terms, {column_});
+          const auto add_together = [&] {
+            for_each_state(count > 1, [&](const Point& column) {
+              for (Point& row : rows) row.coordinates[column_] = column.coordinates.at(column_);
+              return merged(reducer, at(column, states), pass.reduce_piece([&](const Folds& folds) {
+                return fold_points(builder_, folds, rows);
+              }));
+            });
+          };
+          const auto add_singly = [&] {
+            builder_.loop(down.index.name(), first, first + count, 1,
+                          [&](sym::Expr row) { add_rows(outer, row, 1); });
+          };
+          // Without a test beside each load, the processor has more of them in flight.
+          unswitch(builder_, count > 1 ? gathers_are_in_bounds(terms, column_) : boolean(true), add_together,
+                   add_singly);
+        };
     for_each_point(builder_, without_last(inner), {}, [&](const Point& outer) {
       const int64_t depth = builder_.variant().tile(8, 3);
       const sym::Expr rest =
