@@ -37,25 +37,27 @@ def clang_format() -> bool:
     return passes("clang-format", "--dry-run", "--Werror", *files("*.h", "*.cc", "*.cu", "*.cuh"))
 
 
-def private_names(path: str) -> set[str]:
-    """Roughly, what a file declares in its unnamed namespaces; and `main`, which only one file may have."""
+def private_names(path: str) -> dict[str, str]:
+    """Roughly, a file's `main` and the names in its unnamed namespaces, each with what it stands for."""
     text = Path(path).read_text()
     private = "".join(re.findall(r"^namespace \{$.*?^\}  // namespace$", text, re.M | re.S))
     declared = re.findall(
         r"^(?!TEST|namespace|template|using)\w[^=({;\n]*?(\w+)(?: : .*)? ?[=({;[]", private, re.M
     )
-    return {*declared, *re.findall(r"^int (main)\(", text, re.M)}
+    aliases = dict(re.findall(r"^using (\w+) = (.*)", private, re.M))
+    return dict.fromkeys(declared + re.findall(r"^int (main)\(", text, re.M), path) | aliases
 
 
 def batches(paths: list[str]) -> list[list[str]]:
     """Groups of files that should compile as one."""
-    groups: list[tuple[set[str], list[str]]] = []
+    groups: list[tuple[dict[str, str], list[str]]] = []
     for path in paths:
         names = private_names(path)
-        group = next((group for group in groups if not group[0] & names), None)
-        if group:
-            group[0].update(names)
-            group[1].append(path)
+        for taken, members in groups:
+            if all(taken.get(name, meaning) == meaning for name, meaning in names.items()):
+                taken.update(names)
+                members.append(path)
+                break
         else:
             groups.append((names, [path]))
     return [members for _, members in groups]

@@ -94,6 +94,7 @@ struct f16 {
   TDSL_HOST_DEVICE explicit f16(float value) : bits(detail::to_f16_bits(value)) {}
   TDSL_HOST_DEVICE explicit f16(double value) : f16(detail::round_to_odd(value)) {}
   TDSL_HOST_DEVICE explicit f16(int value) : f16(static_cast<double>(value)) {}
+  // NOLINTNEXTLINE(google-explicit-constructor): widening loses nothing.
   TDSL_HOST_DEVICE operator float() const { return detail::from_f16_bits(bits); }
 };
 
@@ -105,6 +106,7 @@ struct bf16 {
   TDSL_HOST_DEVICE explicit bf16(float value) : bits(detail::to_bf16_bits(value)) {}
   TDSL_HOST_DEVICE explicit bf16(double value) : bf16(detail::round_to_odd(value)) {}
   TDSL_HOST_DEVICE explicit bf16(int value) : bf16(static_cast<double>(value)) {}
+  // NOLINTNEXTLINE(google-explicit-constructor): widening loses nothing.
   TDSL_HOST_DEVICE operator float() const { return bitcast<float>(static_cast<uint32_t>(bits) << 16); }
 };
 
