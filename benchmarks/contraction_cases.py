@@ -16,7 +16,9 @@ class Case:
     peer: Callable[..., torch.Tensor]
 
     def source(self) -> str:
-        *inputs, result = [f"{name}: {kind}[{', '.join(map(str, shape))}]" for name, kind, shape in self.parameters]
+        *inputs, result = [
+            f"{name}: {kind}[{', '.join(map(str, shape))}]" for name, kind, shape in self.parameters
+        ]
         return f"export def f({', '.join(inputs)}) -> ({result}) {{ {self.body} }}\n"
 
     def tensors(self) -> list[tuple[str, list[int]]]:
@@ -37,13 +39,15 @@ def einsum(name: str, notation: str, kind: str, sizes: dict[str, int]) -> Case:
     )
 
 
-# Batch, M, N and K in GPT-2, BERT, ViT and Llama 3: projections, MLPs and attention, from decoding to training.
+# Batch, M, N and K in GPT-2, BERT, ViT and Llama 3: projections, MLPs and attention, from decoding to
+# training.
 MODEL_SHAPES = [
     (1, 1, 4096, 4096), (1, 1, 28672, 8192), (1, 8, 14336, 4096), (1, 16, 4096, 14336), (1, 32, 8192, 28672),
-    (1, 64, 6144, 4096), (1, 128, 28672, 8192), (1, 256, 4096, 4096), (1, 512, 3072, 768), (1, 512, 768, 3072),
-    (1, 1024, 2304, 768), (1, 1024, 8192, 1024), (1, 2048, 14336, 4096), (1, 4096, 1024, 4096),
-    (1, 6304, 768, 768), (1, 8192, 4096, 14336), (1, 16384, 1024, 1024), (1, 16384, 64, 4096),
-    (96, 512, 512, 64), (96, 512, 64, 512), (32, 2048, 2048, 128), (8, 1024, 14336, 4096),
+    (1, 64, 6144, 4096), (1, 128, 28672, 8192), (1, 256, 4096, 4096), (1, 512, 3072, 768),
+    (1, 512, 768, 3072), (1, 1024, 2304, 768), (1, 1024, 8192, 1024), (1, 2048, 14336, 4096),
+    (1, 4096, 1024, 4096), (1, 6304, 768, 768), (1, 8192, 4096, 14336), (1, 16384, 1024, 1024),
+    (1, 16384, 64, 4096), (96, 512, 512, 64), (96, 512, 64, 512), (32, 2048, 2048, 128),
+    (8, 1024, 14336, 4096),
 ]  # fmt: skip
 
 
@@ -63,10 +67,11 @@ def models() -> list[Case]:
 # The input's side, its channels, the output's channels, the filter's side, and the stride.
 RESNET_50 = [
     (224, 3, 64, 7, 2), (56, 64, 64, 1, 1), (56, 64, 64, 3, 1), (56, 64, 256, 1, 1), (56, 256, 64, 1, 1),
-    (56, 256, 128, 1, 1), (56, 128, 128, 3, 2), (56, 256, 512, 1, 2), (28, 128, 512, 1, 1), (28, 512, 128, 1, 1),
-    (28, 128, 128, 3, 1), (28, 512, 256, 1, 1), (28, 256, 256, 3, 2), (28, 512, 1024, 1, 2),
-    (14, 256, 1024, 1, 1), (14, 1024, 256, 1, 1), (14, 256, 256, 3, 1), (14, 1024, 512, 1, 1),
-    (14, 512, 512, 3, 2), (14, 1024, 2048, 1, 2), (7, 512, 2048, 1, 1), (7, 2048, 512, 1, 1), (7, 512, 512, 3, 1),
+    (56, 256, 128, 1, 1), (56, 128, 128, 3, 2), (56, 256, 512, 1, 2), (28, 128, 512, 1, 1),
+    (28, 512, 128, 1, 1), (28, 128, 128, 3, 1), (28, 512, 256, 1, 1), (28, 256, 256, 3, 2),
+    (28, 512, 1024, 1, 2), (14, 256, 1024, 1, 1), (14, 1024, 256, 1, 1), (14, 256, 256, 3, 1),
+    (14, 1024, 512, 1, 1), (14, 512, 512, 3, 2), (14, 1024, 2048, 1, 2), (7, 512, 2048, 1, 1),
+    (7, 2048, 512, 1, 1), (7, 512, 512, 3, 1),
 ]  # fmt: skip
 
 
@@ -82,7 +87,9 @@ def convolution(side: int, channels: int, filters: int, width: int, stride: int)
         ],
         f"y[n, p, q, k] = sum[r, s, c](({read}{' ?? 0' if pad else ''}) * w[k, r, s, c])",
         {"N": 64, "C": channels, "K": filters},
-        lambda x, w: torch.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), None, stride, pad).permute(0, 2, 3, 1),
+        lambda x, w: torch.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), None, stride, pad).permute(
+            0, 2, 3, 1
+        ),
     )
 
 

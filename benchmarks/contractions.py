@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Races contractions against PyTorch (cuBLAS and cuDNN) on a GPU, and checks each result against PyTorch's."""
+"""Races contractions against PyTorch (cuBLAS and cuDNN) on a GPU, and checks each result against it."""
 
 import argparse
 import ctypes
@@ -128,7 +128,10 @@ def main() -> int:
             is_right &= len(speedups) == len(results)
             mean = statistics.geometric_mean(speedups or [math.nan])
             worst = min(speedups, default=math.nan)
-            print(f"{suite}: {len(speedups)} of {len(results)} right; geometric mean {mean:.2f}x; worst {worst:.2f}x")
+            print(
+                f"{suite}: {len(speedups)} of {len(results)} right; "
+                f"geometric mean {mean:.2f}x; worst {worst:.2f}x"
+            )
     return 0 if is_right else 1
 
 

@@ -35,13 +35,17 @@ GOAL = 0.8
 
 
 def build(args: argparse.Namespace, folder: Path, source: str, traffic: int) -> Path:
-    """A program that times the conversions from one type, on values of both signs that every type can hold."""
+    """A program that times the conversions from one type, on values of both signs that every type holds."""
     folder.mkdir()
     value = "normal(1, i) > 0" if source == "bool" else f"{source}(normal(1, i) * 30)"
     exports = [f"export def fill(N: size) -> (x: {source}[N]) {{ x[i] = {value} }}"]
-    exports += [f"export def to_{to}(x: {source}[N]) -> (y) {{ y = convert(x, {to}) }}" for to in args.results]
+    exports += [
+        f"export def to_{to}(x: {source}[N]) -> (y) {{ y = convert(x, {to}) }}" for to in args.results
+    ]
     (folder / "row.tdsl").write_text("\n".join(["from std.tensor import convert", *exports]))
-    subprocess.run([args.tdslc, "row.tdsl", "-o", ".", "--target", args.target, "--runtime"], cwd=folder, check=True)
+    subprocess.run(
+        [args.tdslc, "row.tdsl", "-o", ".", "--target", args.target, "--runtime"], cwd=folder, check=True
+    )
 
     suffix = "cu" if args.target == "cuda" else "cc"
     calls = "".join(f'  timer.time("{to}", row::to_{to});\n' for to in args.results)
@@ -64,15 +68,21 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as folder:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            programs = list(pool.map(lambda kind: build(args, Path(folder) / kind, kind, traffic), args.sources))
+            programs = list(
+                pool.map(lambda kind: build(args, Path(folder) / kind, kind, traffic), args.sources)
+            )
         copy = copy_rate(args, traffic)
         print(f"% of the copy's {copy:.1f} GB/s; from the row's type to the column's")
         print(" " * 5 + "".join(f"{to:>5}" for to in args.results))
         shares = {}
         for source, program in zip(args.sources, programs, strict=True):
-            for line in subprocess.run([program], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines():
+            for line in subprocess.run(
+                [program], stdout=subprocess.PIPE, text=True, check=True
+            ).stdout.splitlines():
                 shares[source, line.split()[0]] = float(line.split()[1]) / copy
-            print(f"{source:5}" + "".join(f"{100 * shares[source, to]:5.0f}" for to in args.results), flush=True)
+            print(
+                f"{source:5}" + "".join(f"{100 * shares[source, to]:5.0f}" for to in args.results), flush=True
+            )
 
     worst = min(shares, key=lambda pair: shares[pair])
     print(f"worst: {worst[0]} to {worst[1]}, {shares[worst]:.0%}")

@@ -107,7 +107,8 @@ std::string Diagnostics::render(Severity severity) const {
   size_t shown = 0;
   for (const Diagnostic& diagnostic : list_) {
     if (diagnostic.severity != severity) continue;
-    if (++shown > kMostShown) return text + "note: only the first " + std::to_string(kMostShown) + " are shown\n";
+    if (++shown > kMostShown)
+      return text + "note: only the first " + std::to_string(kMostShown) + " are shown\n";
     text += tdslc::render(diagnostic);
   }
   return text;

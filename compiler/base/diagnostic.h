@@ -26,7 +26,8 @@ struct Diagnostic {
   std::vector<Note> notes;
 };
 
-// "FILE:LINE:COLUMN: error: MESSAGE", the source line with a caret, the fix, then the notes. Ends in a newline.
+// "FILE:LINE:COLUMN: error: MESSAGE", the source line with a caret, the fix, then the notes. Ends in a
+// newline.
 std::string render(const Diagnostic& diagnostic);
 std::string render_error(const Location& location, std::string_view message, std::string_view help = {});
 

@@ -53,8 +53,7 @@ sym::Expr Shares::end_step(const Point& point) const {
 
 void Shares::store(Builder& builder, const std::function<void(const Outputs&)>& partial,
                    const std::function<void(const Outputs&)>& whole) const {
-  builder.branch(
-      less(1, count_), [&] { partial(partials_); }, [&] { whole(problem_.outputs); });
+  builder.branch(less(1, count_), [&] { partial(partials_); }, [&] { whole(problem_.outputs); });
 }
 
 void Shares::launch_merge() const {

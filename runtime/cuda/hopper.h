@@ -62,18 +62,14 @@ TensorMap tensor_map(Queue& queue, const T* data, const MapAxis (&axes)[Rank]) {
 
 // A barrier's phase ends when so many arrivals, and all the bytes that they announced, have come.
 __device__ TDSL_INLINE void init_barrier(uint64_t* barrier, int arrivals) {
-  TDSL_HOPPER_ASM("mbarrier.init.shared::cta.b64 [%0], %1;"
-                  :
-                  : "r"(shared_address(barrier)), "r"(arrivals)
-                  : "memory");
+  TDSL_HOPPER_ASM("mbarrier.init.shared::cta.b64 [%0], %1;" : : "r"(shared_address(barrier)),
+                  "r"(arrivals) : "memory");
   TDSL_HOPPER_ASM("fence.mbarrier_init.release.cluster;" : : : "memory");
 }
 
 __device__ TDSL_INLINE void arrive_expecting(uint64_t* barrier, int bytes) {
-  TDSL_HOPPER_ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-                  :
-                  : "r"(shared_address(barrier)), "r"(bytes)
-                  : "memory");
+  TDSL_HOPPER_ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" : : "r"(shared_address(barrier)),
+                  "r"(bytes) : "memory");
 }
 
 // At the barrier of the cluster's block number `rank`.
@@ -94,10 +90,8 @@ __device__ TDSL_INLINE void wait_for_phase(uint64_t* barrier, int parity) {
   TDSL_HOPPER_ASM(
       "{\n.reg .pred ended;\nagain:\n"
       "mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;\n"
-      "@!ended bra again;\n}"
-      :
-      : "r"(shared_address(barrier)), "r"(parity)
-      : "memory");
+      "@!ended bra again;\n}" : : "r"(shared_address(barrier)),
+      "r"(parity) : "memory");
 }
 
 __device__ TDSL_INLINE void sync_warp() { __syncwarp(); }
@@ -111,12 +105,9 @@ __device__ TDSL_INLINE void sync_cluster() {
   TDSL_HOPPER_ASM("barrier.cluster.arrive;\nbarrier.cluster.wait;" : : : "memory");
 }
 
-#define TDSL_BOX_COPY(text)                                                                              \
-  TDSL_HOPPER_ASM("cp.async.bulk.tensor." text                                                           \
-                  :                                                                                      \
-                  : "r"(shared_address(box)), "l"(&map), "r"(signal), "h"(blocks), "r"(c[0]), "r"(c[1]), \
-                    "r"(c[2]), "r"(c[3]), "r"(c[4])                                                      \
-                  : "memory")
+#define TDSL_BOX_COPY(text)                                                                          \
+  TDSL_HOPPER_ASM("cp.async.bulk.tensor." text : : "r"(shared_address(box)), "l"(&map), "r"(signal), \
+                  "h"(blocks), "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]) : "memory")
 #define TDSL_FOR_RANK(copy)                                         \
   if constexpr (sizeof...(at) == 1) copy("1d", "{%4}");             \
   if constexpr (sizeof...(at) == 2) copy("2d", "{%4, %5}");         \

@@ -39,13 +39,11 @@ __device__ TDSL_INLINE uint64_t describe_operand(const void* start) {
 
 // The descriptors are written as results only so that their numbers come before the accumulators'. After
 // those comes operand number `adds`.
-#define TDSL_WGMMA(columns, adds, constraint, types, flags)                                      \
-  if constexpr (Columns == columns) {                                                            \
-    TDSL_HOPPER_ASM("wgmma.mma_async.sync.aligned.m64n" #columns types " {" TDSL_NAMES_##columns \
-                    "}, %0, %1, %" #adds flags ";"                                               \
-                    : "+l"(a_description), "+l"(b_description), TDSL_CELLS_##columns(constraint) \
-                    : "n"(Adds ? 1 : 0)                                                          \
-                    : "memory");                                                                 \
+#define TDSL_WGMMA(columns, adds, constraint, types, flags)                                                \
+  if constexpr (Columns == columns) {                                                                      \
+    TDSL_HOPPER_ASM("wgmma.mma_async.sync.aligned.m64n" #columns types " {" TDSL_NAMES_##columns           \
+                    "}, %0, %1, %" #adds flags ";" : "+l"(a_description),                                  \
+                    "+l"(b_description), TDSL_CELLS_##columns(constraint) : "n"(Adds ? 1 : 0) : "memory"); \
   }
 #define TDSL_WGMMA_ANY_WIDTH(...) \
   TDSL_WGMMA(64, 34, __VA_ARGS__) \

@@ -61,15 +61,11 @@ __device__ TDSL_INLINE uint32_t shared_address(const void* pointer) {
 template <int Bytes>
 __device__ TDSL_INLINE void copy_async(void* to, const void* from, int count) {
   if constexpr (Bytes == 16) {
-    TDSL_AMPERE_ASM("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
-                    :
-                    : "r"(shared_address(to)), "l"(from), "r"(count)
-                    : "memory");
+    TDSL_AMPERE_ASM("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" : : "r"(shared_address(to)),
+                    "l"(from), "r"(count) : "memory");
   } else {
-    TDSL_AMPERE_ASM("cp.async.ca.shared.global [%0], [%1], %2, %3;"
-                    :
-                    : "r"(shared_address(to)), "l"(from), "n"(Bytes), "r"(count)
-                    : "memory");
+    TDSL_AMPERE_ASM("cp.async.ca.shared.global [%0], [%1], %2, %3;" : : "r"(shared_address(to)), "l"(from),
+                    "n"(Bytes), "r"(count) : "memory");
   }
 }
 
@@ -86,23 +82,19 @@ __device__ TDSL_INLINE void wait_for_copies() {
 template <bool Transposed>
 __device__ TDSL_INLINE void load_fragments(uint32_t* to, const void* line) {
   if constexpr (Transposed) {
-    TDSL_AMPERE_ASM("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                    : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                    : "r"(shared_address(line))
-                    : "memory");
+    TDSL_AMPERE_ASM("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(to[0]),
+                    "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(shared_address(line)) : "memory");
   } else {
-    TDSL_AMPERE_ASM("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                    : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                    : "r"(shared_address(line))
-                    : "memory");
+    TDSL_AMPERE_ASM("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(to[0]),
+                    "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(shared_address(line)) : "memory");
   }
 }
 
-#define TDSL_MMA(shape_and_types, sum, unit, a, b)                                   \
-  TDSL_AMPERE_ASM("mma.sync.aligned." shape_and_types                                \
-                  " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-                  : sum(sums[0]), sum(sums[1]), sum(sums[2]), sum(sums[3])           \
-                  : unit(a[0]), unit(a[1]), unit(a[2]), unit(a[3]), unit(b[0]), unit(b[1]))
+#define TDSL_MMA(shape_and_types, sum, unit, a, b)                                                           \
+  TDSL_AMPERE_ASM("mma.sync.aligned." shape_and_types                                                        \
+                  " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : sum(sums[0]),         \
+                  sum(sums[1]), sum(sums[2]), sum(sums[3]) : unit(a[0]), unit(a[1]), unit(a[2]), unit(a[3]), \
+                  unit(b[0]), unit(b[1]))
 
 // Adds the product of two fragments of elements of type T. An f32 is taken as tf32.
 template <class T, class Sum, class Unit>
@@ -127,9 +119,10 @@ __device__ TDSL_INLINE void multiply_add(Sum* sums, const Unit* a, const Unit* b
 #else
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      TDSL_AMPERE_ASM("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-                      : "+d"(sums[i % 2 * 2]), "+d"(sums[i % 2 * 2 + 1])
-                      : "d"(a[i]), "d"(b[i / 2]));
+      TDSL_AMPERE_ASM(
+          "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(
+              sums[i % 2 * 2]),
+          "+d"(sums[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i / 2]));
     }
 #endif
   }

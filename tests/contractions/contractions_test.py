@@ -25,7 +25,9 @@ class ContractionsTest(unittest.TestCase):
         # The simulator's seeds stand for Hopper and for an older GPU, each with and without odd strides.
         for seed in range(4 if TARGET == "cuda-sim" else 1):
             with self.subTest(sizes=sizes, seed=seed):
-                status, text = tdslc("test", SOURCE, "--target", TARGET, "--size", sizes, f"--seed={seed}", *flags)
+                status, text = tdslc(
+                    "test", SOURCE, "--target", TARGET, "--size", sizes, f"--seed={seed}", *flags
+                )
                 self.assertEqual(status, 0, text)
 
     def test_tiny_tiles(self):
@@ -47,13 +49,22 @@ class ContractionsTest(unittest.TestCase):
             np.save(f"{folder}/a.npy", a)
             np.save(f"{folder}/b.npy", b)
             inputs = [f"a={folder}/a.npy", f"b={folder}/b.npy", "-o", folder]
-            status, text = tdslc("run", SOURCE, "--entry", "single", "--target", TARGET, "--tiny-tiles", *inputs)
+            status, text = tdslc(
+                "run", SOURCE, "--entry", "single", "--target", TARGET, "--tiny-tiles", *inputs
+            )
             self.assertEqual(status, 0, text)
             exact = (a.astype(np.float64)[:, :, None] * b).sum(1)
             np.testing.assert_allclose(np.load(f"{folder}/c.npy"), exact, rtol=6e-7)
 
     def test_structure_chooses_the_units(self):
-        units = {"plain": "bf16", "mixed": "bf16", "padded": "bf16", "bytes": "i8", "double": "f64", "min_plus": None}
+        units = {
+            "plain": "bf16",
+            "mixed": "bf16",
+            "padded": "bf16",
+            "bytes": "i8",
+            "double": "f64",
+            "min_plus": None,
+        }
         for entry, unit in units.items():
             _, text = tdslc("explain", SOURCE, "--entry", entry, "--target", "cuda", "--stage", "loops")
             self.assertIn(f"{unit} tensor cores" if unit else "of which a thread holds", text)
