@@ -177,8 +177,10 @@ int64_t choose_gpu_lanes(VariantBuilder& variant, const std::vector<Touch>& touc
     if (!largest.empty() && reach(touch) > reach(largest.front())) largest.clear();
     if (largest.empty() || reach(touch) == reach(largest.front())) largest.push_back(touch);
   }
+  // Even of 16-byte elements there are two, as only a vector's accesses are known to be aligned.
   int64_t lanes = largest.empty() ? 1 : kWidestAccess;
-  for (const Touch& touch : largest) lanes = std::min(lanes, kWidestAccess / bytes_of(touch.type));
+  for (const Touch& touch : largest)
+    lanes = std::min(lanes, std::max<int64_t>(kWidestAccess / bytes_of(touch.type), 2));
   const auto fits = [&] {
     return sizes_that_align(variant, along.extent, lanes) &&
            std::ranges::all_of(largest, [&](const Touch& touch) {

@@ -27,7 +27,16 @@ class Tidier {
   explicit Tidier(Kernel& kernel) : kernel_(kernel), uses_(kernel.variables.size()) {}
 
   void run() {
-    remove_unused(kernel_.body);
+    // A variable that is only assigned goes in the round after its last read went.
+    for (size_t known = 1; known != never_read_.size();) {
+      known = never_read_.size();
+      uses_.assign(uses_.size(), 0);
+      indices_.clear();
+      assigned_.clear();
+      remove_unused(kernel_.body);
+      std::ranges::copy_if(assigned_, std::inserter(never_read_, never_read_.end()),
+                           [&](int variable) { return uses_[variable] == 0; });
+    }
     std::erase_if(kernel_.uniforms, [&](const Uniform& uniform) { return uses_[uniform.variable] == 0; });
     fold_temporaries(kernel_.body);
   }
@@ -39,8 +48,12 @@ class Tidier {
     for (auto statement = block.rbegin(); statement != block.rend(); ++statement) {
       const Parts parts = parts_of(*statement);
       for (Block* inner : parts.blocks) remove_unused(*inner);
-      if (is_unused(parts)) continue;
-      for (const int variable : parts.assigned) ++uses_[variable];
+      const auto* assign = std::get_if<Assign>(&*statement);
+      if (assign != nullptr ? never_read_.contains(assign->variable) : is_unused(parts)) continue;
+      for (const int variable : parts.assigned) {
+        assigned_.insert(variable);
+        if (assign == nullptr) ++uses_[variable];
+      }
       add_variables(parts, indices_);
       for (const Value* value : parts.values) {
         for_each_variable(*value, [&](int variable) { ++uses_[variable]; });
@@ -53,7 +66,8 @@ class Tidier {
 
   bool is_unused(const Parts& parts) const {
     if (!parts.blocks.empty()) return std::ranges::all_of(parts.blocks, &Block::empty);
-    if (parts.defined_variable) return uses_[*parts.defined_variable] == 0;
+    if (parts.defined_variable)
+      return uses_[*parts.defined_variable] == 0 && !assigned_.contains(*parts.defined_variable);
     return parts.defined_index && !indices_.contains(*parts.defined_index);
   }
 
@@ -108,6 +122,7 @@ class Tidier {
   Kernel& kernel_;
   std::vector<int> uses_;
   std::set<sym::Expr> indices_;
+  std::set<int> assigned_, never_read_;
 };
 
 }  // namespace

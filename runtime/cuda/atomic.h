@@ -56,16 +56,21 @@ __device__ TDSL_INLINE void accumulate(T* to, T value) {
 template <Combine How, class T, int N>
 __device__ TDSL_INLINE void accumulate(T* to, Vec<T, N> values) {
 #if __CUDA_ARCH__ >= 900
-  if constexpr (How == Combine::kAdd && std::is_same_v<T, float> && N % 4 == 0) {
-    for (int i = 0; i < N; i += 4) {
-      atomicAdd(reinterpret_cast<float4*>(to + i),
-                make_float4(lane(values, i), lane(values, i + 1), lane(values, i + 2), lane(values, i + 3)));
-    }
-    return;
-  }
+  constexpr bool kTakesFour = How == Combine::kAdd && std::is_same_v<T, float> && N % 4 == 0;
+#else
+  constexpr bool kTakesFour = false;
 #endif
 #pragma unroll
-  for (int i = 0; i < N; ++i) accumulate<How>(to + i, lane(values, i));
+  for (int i = 0; i < N; i += kTakesFour ? 4 : 1) {
+    if constexpr (kTakesFour) {
+      asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to + i)),
+                   "f"(lane(values, i)), "f"(lane(values, i + 1)), "f"(lane(values, i + 2)),
+                   "f"(lane(values, i + 3))
+                   : "memory");
+    } else {
+      accumulate<How>(to + i, lane(values, i));
+    }
+  }
 }
 
 template <Combine How, class T, int N>
