@@ -96,7 +96,7 @@ class MapLowering {
   int64_t choose_lanes(VariantBuilder& variant) const {
     if (kernel_.axes.empty() || !kernel_.inner.empty() ||
         !can_vectorize(values_of(kernel_.outputs), kernel_.axes.back().index) ||
-        !is_atomic(kernel_.outputs.front())) {
+        (kernel_.family == plan::Family::Scatter && !is_atomic(kernel_.outputs.front()))) {
       return 1;
     }
     return choose_gpu_lanes(variant, touches_, kernel_.axes, kernel_.axes.back());
@@ -183,7 +183,7 @@ class MapLowering {
 // other.
 void launch_tiles(VariantBuilder& variant, const plan::Kernel& kernel, const Transposition& transposition,
                   const std::string& role) {
-  constexpr int64_t kWarps = 8;
+  constexpr int64_t kWarps = 4;
   constexpr int64_t kPitch = kWarp + 1;  // so that a column lies in different banks
   const plan::Axis written = kernel.axes.back();
   const plan::Axis read = kernel.axes[transposition.axis];

@@ -218,7 +218,11 @@ class ColumnLowering {
       const Point point = point_at(rows_.axes, coordinates);
       if (pieces.partials == nullptr) return build_strip(rows_.at(builder_, point));
       const Rows part = piece_of(builder_, rows_.at(builder_, point), piece, pieces.length);
-      write(at(point, pieces.partials->outputs(rows_, piece, sweep(part.inner, part.passes[0]))));
+      // The states are by the column within the strip already.
+      const Values states = sweep(part.inner, part.passes[0]);
+      Outputs outputs = at(point, pieces.partials->outputs(rows_, piece, states));
+      for (size_t k = 0; k < states.size(); ++k) outputs[k].value = states[k];
+      write(outputs);
     });
     builder_.launch_cpu(
         count_points(grid),

@@ -97,11 +97,34 @@ class Decider {
 
   double cells(TensorId tensor) const { return typical(function_.tensors[tensor].shape); }
 
+  void add_use(Value read, int position, double count) {
+    double& known = uses_[read.id()][{position, read}];
+    known = std::max(known, count);
+  }
+
   void add_uses(Value value, int position, double count) {
-    for (const auto& [read, times] : optimize::counted_reads(value)) {
-      double& known = uses_[read.id()][{position, read}];
-      known = std::max(known, count * times);
+    for (const auto& [read, times] : optimize::counted_reads(value)) add_use(read, position, count * times);
+  }
+
+  // A contraction evaluates an operand once for a whole side of a tile.
+  double reuse_in_tile(const Definition& definition, Value read) const {
+    constexpr double kSideOfTile = 128;
+    if (definition.value.op() != Op::State) return 1;
+    const auto has_more_than = [&](Value one, Value other) {
+      return std::ranges::any_of(definition.indices,
+                                 [&](sym::Expr index) { return one.uses(index) && !other.uses(index); });
+    };
+    const auto is_other_side = [&](Value other) {
+      return has_more_than(read, other) && has_more_than(other, read);
+    };
+    if (definition.indices.size() < 2 || std::ranges::none_of(reads_in(definition.value), is_other_side))
+      return 1;
+    double reuse = 1;
+    for (size_t axis = 0; axis < definition.indices.size(); ++axis) {
+      if (!read.uses(definition.indices[axis]))
+        reuse *= typical(function_.tensors[definition.tensor].shape[axis]);
     }
+    return std::min(reuse, kSideOfTile);
   }
 
   void decide(const Body& body, double rounds) {
@@ -132,15 +155,15 @@ class Decider {
     locals_.push_back(local);
 
     if (local.is_stored) {
-      add_uses(definition.value, position, rounds * cells(definition.tensor));
+      for (const auto& [read, times] : optimize::counted_reads(definition.value)) {
+        add_use(read, position, rounds * cells(definition.tensor) * times / reuse_in_tile(definition, read));
+      }
       return;
     }
     for (const auto& [read, times] : optimize::counted_reads(definition.value)) {
       for (const auto& [use, count] : uses) {
         const Value through = at_read(definition, read, use.second);
-        if (through.op() != Op::Read) continue;
-        double& known = uses_[read.id()][{use.first, through}];
-        known = std::max(known, count * times);
+        if (through.op() == Op::Read) add_use(through, use.first, count * times);
       }
     }
   }

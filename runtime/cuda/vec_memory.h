@@ -64,15 +64,6 @@ TDSL_SCALAR void store(T* to, Vec<T, N> v) {
       Access access;
       TDSL_UNROLL
       for (int w = 0; w < Access::kWords; ++w) access.word[w] = words.word[a * Access::kWords + w];
-#ifdef __CUDA_ARCH__
-      // Left alone, the compiler stores constant imaginary parts apart from the real ones, at half the speed.
-      if constexpr (detail::kIsComplex<T> && sizeof(Access) == 16) {
-        asm volatile("st.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(reinterpret_cast<Access*>(to) + a),
-                     "r"(access.word[0]), "r"(access.word[1]), "r"(access.word[2]), "r"(access.word[3])
-                     : "memory");
-        continue;
-      }
-#endif
       reinterpret_cast<Access*>(to)[a] = access;
     }
   }

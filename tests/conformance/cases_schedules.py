@@ -82,6 +82,14 @@ runs(
     {"columns": f32(e / e.sum(0)), "scaled": f32((x - x.astype(np.float64).mean()) / spread)},
 )
 
+x = integers("wide", -9, 10, 1030, 2100, dtype=np.int8)
+runs(
+    "long_columns_in_several_strips",
+    "export def f(x: i8[M, N]) -> (total, best) { total[j] = sum[i](x[i, j]); best[j] = argmax[i](x[i, j]) }",
+    {"x": x},
+    {"total": x.sum(0, dtype=np.int32), "best": x.argmax(0)},
+)
+
 x = randn("rows", 37, 264)
 runs(
     "aligned_rows_updated_in_place",
