@@ -38,7 +38,11 @@ class Variants {
       add_groups(Strides::Contiguous, Sizes::Any);
       if (!is_fixed_) add_groups(Strides::Any, Sizes::Large);
     }
+    // Copying both operands' windows and then splitting k would be four launches, for what the warpgroups
+    // leave.
+    const bool is_worth_copies = is_fixed_ || element == Type::F64 || kernel_.contraction->k.size() == 1;
     for (const Strides strides : {Strides::Contiguous, Strides::Any}) {
+      if (strides == Strides::Any && !is_worth_copies) continue;
       add(strides, fewest_rows(strides), fewest_cells, [&](VariantBuilder& variant, const Problem& problem) {
         gpu::launch_warp_products(variant, problem, element);
       });
