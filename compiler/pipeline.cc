@@ -22,35 +22,34 @@ loops::Program lowered_as(const tensor::Function& optimized, Target target, cons
        .fewest_kernels = fewest_kernels});
 }
 
+void run_passes(tensor::Function& function, std::initializer_list<void (*)(tensor::Function&)> passes) {
+  for (const auto pass : passes) {
+    pass(function);
+    tensor::verify(function);
+  }
+}
+
+// The flat statements that the planner takes. TDSL has no words for some, such as a reduction of two states.
+tensor::Function flattened(tensor::Function function) {
+  using namespace optimize;
+  run_passes(function,
+             {step_through_scans, normalize_updates, expand_complex, keep_loop_tests_in_memory, simplify,
+              lift, merge_common_definitions, hoist_out_of_loops, separate_outputs, remove_dead_code});
+  return function;
+}
+
 }  // namespace
 
 tensor::Function optimized(tensor::Function function, const CompileOptions& options) {
   using namespace optimize;
   fix_sizes(function, options.fixed_sizes);
-  for (const auto pass : {
-           remove_dead_code,
-           simplify,
-           order_contractions,
-           unroll_short_reductions,
-           step_through_scans,
-           normalize_updates,
-           expand_complex,
-           keep_loop_tests_in_memory,
-           simplify,
-           lift,
-           merge_common_definitions,
-           hoist_out_of_loops,
-           separate_outputs,
-           remove_dead_code,
-       }) {
-    pass(function);
-    tensor::verify(function);
-  }
+  run_passes(function,
+             {remove_dead_code, simplify, order_contractions, unroll_short_reductions, remove_dead_code});
   return function;
 }
 
 loops::Program lowered(const tensor::Function& function, Target target, const CompileOptions& options) {
-  const tensor::Function optimal = optimized(function, options);
+  const tensor::Function optimal = flattened(optimized(function, options));
   loops::Program program = lowered_as(optimal, target, options, false);
   if (!function.max_kernels || options.store_all ||
       loops::count_launches(program.steps) <= *function.max_kernels)
