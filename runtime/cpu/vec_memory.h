@@ -12,11 +12,15 @@ namespace simd {
 template <class T>
 using Stored = std::conditional_t<detail::kIsHalf<T> || std::is_same_v<T, bool>, detail::Bits<T>, T>;
 
+// Through memcpy GCC would move a register as an integer, and keep a tile's sums in registers of both kinds.
+template <class R>
+struct __attribute__((packed, may_alias)) Unaligned {
+  R value;
+};
+
 template <class R>
 TDSL_INLINE R read(const void* from) {
-  R value;
-  __builtin_memcpy(&value, from, sizeof value);
-  return value;
+  return static_cast<const Unaligned<R>*>(from)->value;
 }
 
 template <bool Stream, class R>
@@ -36,7 +40,7 @@ TDSL_INLINE void write(void* to, R value) {
   if constexpr (Stream && sizeof(R) == 64)
     return _mm512_stream_si512(static_cast<__m512i*>(to), as<__m512i>(value));
 #endif
-  __builtin_memcpy(to, &value, sizeof value);
+  static_cast<Unaligned<R>*>(to)->value = value;
 }
 
 // Between a register as it lies in memory and as a Vec holds it.
