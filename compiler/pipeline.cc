@@ -15,11 +15,10 @@ namespace {
 
 loops::Program lowered_as(const tensor::Function& optimized, Target target, const CompileOptions& options,
                           bool fewest_kernels) {
-  return loops::lower(
-      plan::make_plan(optimized, {.store_all = options.store_all, .fewest_kernels = fewest_kernels}), target,
-      {.deterministic = options.deterministic,
-       .tiny_tiles = options.tiny_tiles,
-       .fewest_kernels = fewest_kernels});
+  return loops::lower(plan::make_plan(optimized, {.fewest_kernels = fewest_kernels}), target,
+                      {.deterministic = options.deterministic,
+                       .tiny_tiles = options.tiny_tiles,
+                       .fewest_kernels = fewest_kernels});
 }
 
 void run_passes(tensor::Function& function, std::initializer_list<void (*)(tensor::Function&)> passes) {
@@ -51,9 +50,7 @@ tensor::Function optimized(tensor::Function function, const CompileOptions& opti
 loops::Program lowered(const tensor::Function& function, Target target, const CompileOptions& options) {
   const tensor::Function optimal = flattened(optimized(function, options));
   loops::Program program = lowered_as(optimal, target, options, false);
-  if (!function.max_kernels || options.store_all ||
-      loops::count_launches(program.steps) <= *function.max_kernels)
-    return program;
+  if (!function.max_kernels || loops::count_launches(program.steps) <= *function.max_kernels) return program;
 
   program = lowered_as(optimal, target, options, true);
   if (const int kernels = loops::count_launches(program.steps); kernels > *function.max_kernels) {

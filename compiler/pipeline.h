@@ -17,7 +17,6 @@ namespace tdslc {
 struct CompileOptions {
   std::map<std::string, int64_t> fixed_sizes;  // names that an export lacks are passed over
   bool deterministic = false;
-  bool store_all = false;   // keep every named local in memory
   bool tiny_tiles = false;  // for tests: small inputs reach every tail, split and ring
 };
 

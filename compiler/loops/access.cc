@@ -119,7 +119,7 @@ Access Builder::for_each_lane(Access access) {
 
 bool Builder::try_align(int memory, sym::Expr offset) {
   const int64_t elements = aligned_elements(kernel_.memories[memory].type, *kernel_.lanes.constant());
-  const auto multiples = sizes_that_align(variant_, offset, elements);
+  const auto multiples = sizes_that_align(offset, elements);
   const bool is_global = tensor_in_.contains(memory);
   // A variant for any strides is the last resort, and so may assume nothing.
   if (!multiples || (!variant_.is_contiguous() && (is_global || !multiples->empty()))) return false;

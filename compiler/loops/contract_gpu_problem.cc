@@ -110,7 +110,7 @@ std::string name_of_operand(const VariantBuilder& variant, Value value) {
 
 bool require_aligned(const VariantBuilder& variant, sym::Expr offset, int64_t elements,
                      Conditions& conditions) {
-  const auto sizes = sizes_that_align(variant, offset, elements);
+  const auto sizes = sizes_that_align(offset, elements);
   if (!sizes || (!sizes->empty() && !variant.is_contiguous())) return false;
   for (const sym::Expr size : *sizes) conditions.push_back(equal(sym::mod(size, elements), 0));
   return true;

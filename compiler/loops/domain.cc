@@ -143,8 +143,7 @@ bool is_large(const Values& values) {
 
 int64_t aligned_elements(Type type, int64_t lanes) { return std::min(lanes, kWidestAccess / bytes_of(type)); }
 
-std::optional<std::vector<sym::Expr>> sizes_that_align(const VariantBuilder& /*variant*/, sym::Expr offset,
-                                                       int64_t elements) {
+std::optional<std::vector<sym::Expr>> sizes_that_align(sym::Expr offset, int64_t elements) {
   // What multiplies each product of indices.
   std::map<sym::Expr, sym::Expr> factor_of = {{1, offset.constant_term()}};
   for (const sym::Term& term : offset.terms()) {
@@ -182,9 +181,8 @@ int64_t choose_gpu_lanes(VariantBuilder& variant, const std::vector<Touch>& touc
   for (const Touch& touch : largest)
     lanes = std::min(lanes, std::max<int64_t>(kWidestAccess / bytes_of(touch.type), 2));
   const auto fits = [&] {
-    return sizes_that_align(variant, along.extent, lanes) &&
-           std::ranges::all_of(largest, [&](const Touch& touch) {
-             return sizes_that_align(variant, touch.offset - along.index, lanes).has_value();
+    return sizes_that_align(along.extent, lanes) && std::ranges::all_of(largest, [&](const Touch& touch) {
+             return sizes_that_align(touch.offset - along.index, lanes).has_value();
            });
   };
   while (lanes > 1 && !fits()) lanes /= 2;

@@ -46,8 +46,7 @@ bool is_large(const Values& values);
 // How many elements a vector access must be aligned to.
 int64_t aligned_elements(Type type, int64_t lanes);
 // The sizes that make an offset a multiple of `elements` if they all are; nothing, if none can.
-std::optional<std::vector<sym::Expr>> sizes_that_align(const VariantBuilder& variant, sym::Expr offset,
-                                                       int64_t elements);
+std::optional<std::vector<sym::Expr>> sizes_that_align(sym::Expr offset, int64_t elements);
 // The lanes that make the largest accesses along an axis 16 bytes wide, or as near as alignment allows.
 // Assumes that they divide the axis.
 int64_t choose_gpu_lanes(VariantBuilder& variant, const std::vector<Touch>& touches, const Axes& all,

@@ -133,7 +133,6 @@ struct Plan {
 };
 
 struct Options {
-  bool store_all = false;
   bool fewest_kernels = false;  // recompute all that can be, to keep a promise of `@max_kernels`
 };
 

@@ -186,7 +186,7 @@ class Scheduler {
     const auto is_stored = [&](TensorId id) {
       const Tensor& tensor = function_.tensors[id];
       return pinned_.contains(id) || tensor.storage == Storage::Stored ||
-             (options_.store_all && tensor.is_named) ||
+
              std::ranges::any_of(readers_[id], [&](size_t reader) { return find(reader) != number; });
     };
     if (node.group) {

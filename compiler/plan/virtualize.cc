@@ -176,7 +176,6 @@ class Decider {
     if (tensor.storage == Storage::Free && is_compared_twice(definition, uses))
       return {true, "all comparisons of it must see the same rounding"};
     if (pinned_.contains(definition.tensor)) return {true, "it is a result, or is updated in memory"};
-    if (options_.store_all && tensor.is_named) return {true, "every local is kept, to be shown"};
     if (tensor.storage == Storage::Virtual) {
       if (uses.size() <= kMostPromisedCopies) return {false, "the source says @virtual"};
       throw UserError(
