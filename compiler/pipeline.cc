@@ -18,7 +18,8 @@ loops::Program lowered_as(const tensor::Function& optimized, Target target, cons
   return loops::lower(plan::make_plan(optimized, {.fewest_kernels = fewest_kernels}), target,
                       {.deterministic = options.deterministic,
                        .tiny_tiles = options.tiny_tiles,
-                       .fewest_kernels = fewest_kernels});
+                       .fewest_kernels = fewest_kernels,
+                       .tuning = options.tuning});
 }
 
 void run_passes(tensor::Function& function, std::initializer_list<void (*)(tensor::Function&)> passes) {

@@ -18,6 +18,7 @@ struct CompileOptions {
   std::map<std::string, int64_t> fixed_sizes;  // names that an export lacks are passed over
   bool deterministic = false;
   bool tiny_tiles = false;  // for tests: small inputs reach every tail, split and ring
+  loops::Tuning tuning = {};
 };
 
 tensor::Function optimized(tensor::Function function, const CompileOptions& options);

@@ -7,6 +7,7 @@
 
 #include "compiler/base/target.h"
 #include "compiler/loops/kernel.h"
+#include "compiler/loops/tuning.h"
 #include "compiler/plan/plan.h"
 
 namespace tdslc::loops {
@@ -40,6 +41,9 @@ struct Variant {
 // Runs the first variant that applies. The last always does.
 struct Choice {
   std::vector<Variant> variants;
+  std::string name;  // no other choice of the program has it
+  std::vector<tensor::Origin> statements;
+  std::vector<Tunable> tunables;
 };
 
 // As plan::Loop, with the flag a buffer.
@@ -72,6 +76,7 @@ struct Program {
   plan::Plan plan;              // with the tensors that lowering added
   std::vector<Buffer> buffers;  // the plan's, then those that lowering added
   Steps steps;
+  std::map<std::string, int> name_counts;  // of the choices
   // Scratch holds the plan's buffers, and then the largest workspace whose conditions hold. These, and every
   // scratch offset and shape, are of sizes and the machine's numbers.
   sym::Expr workspace_offset;
@@ -88,6 +93,7 @@ struct Options {
   bool deterministic = false;
   bool tiny_tiles = false;
   bool fewest_kernels = false;  // only variants of one launch
+  Tuning tuning = {};
 };
 
 Program lower(plan::Plan plan, Target target, const Options& options);

@@ -50,14 +50,34 @@ ChoiceBuilder::ChoiceBuilder(Program& program, const Options& options, const pla
       options_(options),
       kernel_(kernel),
       name_(std::move(name)),
-      facts_(program.plan.function.entry_facts()) {}
+      facts_(program.plan.function.entry_facts()) {
+  const int count = ++program.name_counts[name_];
+  choice_.name = count == 1 ? name_ : name_ + "#" + std::to_string(count);
+  choice_.statements = kernel.statements;
+}
+
+int64_t ChoiceBuilder::tuned(const std::string& name, int64_t usual, const std::vector<int64_t>& others) {
+  return ask({name, usual, others, std::nullopt});
+}
+
+int64_t ChoiceBuilder::ask(Tunable tunable) {
+  const Tunable& asked = choice_.tunables.emplace_back(std::move(tunable));
+  const auto settings = options_.tuning.find(choice_.name);
+  if (settings == options_.tuning.end() || !settings->second.contains(asked.name)) return asked.usual;
+  const int64_t value = settings->second.at(asked.name);
+  return std::ranges::count(asked.others, value) > 0 ? value : asked.usual;
+}
 
 void ChoiceBuilder::add(Strides strides, const std::function<void(VariantBuilder&)>& build) {
   if (is_complete_) return;
   VariantBuilder builder(*this, strides);
   build(builder);
   const Variant& variant = builder.variant_;
-  if (builder.is_declined_ || (options_.fewest_kernels && count_launches(variant.steps) > 1)) return;
+  if (builder.is_declined_ || (options_.fewest_kernels && count_launches(variant.steps) > 1)) {
+    std::erase_if(choice_.tunables,
+                  [&](const Tunable& tunable) { return tunable.variant == choice_.variants.size(); });
+    return;
+  }
   is_complete_ = variant.conditions.empty() && variant.contiguous.empty() && variant.aligned.empty() &&
                  variant.compute_capability == 0;
   if (builder.scratch_end_ != 0) program_.workspaces.push_back({variant.conditions, builder.scratch_end_});
@@ -71,6 +91,11 @@ Choice ChoiceBuilder::finish() && {
 
 VariantBuilder::VariantBuilder(ChoiceBuilder& choice, ChoiceBuilder::Strides strides)
     : choice_(choice), strides_(strides) {}
+
+int64_t VariantBuilder::tuned(const std::string& name, int64_t usual,
+                              const std::vector<int64_t>& others) const {
+  return choice_.ask({name, usual, others, choice_.choice_.variants.size()});
+}
 
 bool VariantBuilder::is_possible(Value condition) const {
   return tensor::decide(facts(), tensor::substitute(condition, defined_)).value_or(true);

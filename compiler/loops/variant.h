@@ -26,11 +26,16 @@ class ChoiceBuilder {
   bool is_gpu() const { return program_.target != Target::Cpu; }
   // The real value, or the tiny one that makes small test inputs reach every path.
   int64_t tile(int64_t real, int64_t tiny) const { return options_.tiny_tiles ? tiny : real; }
+  // The usual value, unless the tuning file names one of the others. All must give right results. The name
+  // stands in users' files: give a new meaning a new name.
+  int64_t tuned(const std::string& name, int64_t usual, const std::vector<int64_t>& others);
 
   Choice finish() &&;
 
  private:
   friend class VariantBuilder;
+  int64_t ask(Tunable tunable);
+
   Program& program_;
   const Options& options_;
   const plan::Kernel& kernel_;
@@ -48,6 +53,7 @@ class VariantBuilder {
   const Options& options() const { return choice_.options(); }
   bool is_gpu() const { return choice_.is_gpu(); }
   int64_t tile(int64_t real, int64_t tiny) const { return choice_.tile(real, tiny); }
+  int64_t tuned(const std::string& name, int64_t usual, const std::vector<int64_t>& others) const;
   bool is_contiguous() const { return strides_ == ChoiceBuilder::Strides::Contiguous; }
   const sym::Facts& facts() const { return choice_.facts_; }
 
