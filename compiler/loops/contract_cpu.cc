@@ -116,9 +116,9 @@ CpuBlocking choose_blocking(VariantBuilder& variant, const plan::Kernel& kernel)
                          (std::ranges::all_of(blocking.roles.products, is_fused) ? 0 : 1);
   const int64_t rows = std::max<int64_t>(1, (kTileRegisters - others) / (registers * blocking.panel_vectors));
   blocking.strip_rows = rows * floordiv(variant.program().cpu_registers, 16);
-  blocking.group_rows = rows * variant.tile(kGroupStrips, 2);
+  blocking.group_rows = rows * variant.tile(variant.tuned("product_strips", kGroupStrips, {4, 16}), 2);
 
-  blocking.most_depth = variant.tile(kDepth, kMostLanes);
+  blocking.most_depth = variant.tile(variant.tuned("product_depth", kDepth, {128, 512}), kMostLanes);
   blocking.a_stride = blocking.most_depth + kMostLanes;
   const auto columns = std::bit_floor<uint64_t>(kSlabBytes / (kDepth * 4 * registers_of(blocking.roles.b)));
   blocking.slab_vectors =

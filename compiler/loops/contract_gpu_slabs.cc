@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "compiler/optimize/cost.h"
 
@@ -83,9 +84,15 @@ SlabShape choose_slabs(VariantBuilder& variant, const Problem& problem, const Cu
     if (problem.is_fixed() || sizes != Sizes::Any) shapes.push_back({slabs, 2});
     if (problem.is_fixed() || (sizes == Sizes::Any && slabs[0] * slabs[1] <= 4)) shapes.push_back({slabs, 1});
   }
-  if (problem.is_fixed())
-    return std::ranges::min(shapes, {},
-                            [&](const SlabShape& shape) { return estimate(variant, problem, cuts, shape); });
+  if (problem.is_fixed()) {
+    std::ranges::stable_sort(shapes, {},
+                             [&](const SlabShape& shape) { return estimate(variant, problem, cuts, shape); });
+    // A shape is named by its rows, columns and cluster, as decimal digits.
+    std::vector<int64_t> best;
+    for (const SlabShape& shape : shapes | std::views::take(6))
+      best.push_back(100 * shape.slabs[0] + 10 * shape.slabs[1] + shape.cluster);
+    return shapes[std::ranges::find(best, variant.tuned("product_tile", best[0], best)) - best.begin()];
+  }
   if (sizes == Sizes::Any) return shapes[0];
   // A side that is known to be short gets no wider a tile than it fills.
   const int64_t widest =

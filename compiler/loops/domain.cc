@@ -217,14 +217,15 @@ Value should_stream(VariantBuilder& variant, const Values& values, const Outputs
     };
     if (touch.read && std::ranges::any_of(outputs, is_overwritten)) return boolean(false);
   }
-  const int64_t larger_than_caches = variant.tile(int64_t{16} << 20, 256);
+  const int64_t larger_than_caches =
+      variant.tile(variant.tuned("streaming_megabytes", 16, {1, 1024}) << 20, 256);
   return variant.is_contiguous() ? at_most(larger_than_caches, cells * bytes) : boolean(false);
 }
 
 std::vector<Touch> upcoming(VariantBuilder& variant, const Values& values, sym::Expr index,
                             std::optional<sym::Expr> distance) {
-  constexpr int64_t kBytesAhead = 2048;
   if (!variant.is_contiguous() || is_large(values)) return {};
+  const int64_t bytes_ahead = variant.tuned("prefetch_bytes", 2048, {512, 8192});
   const auto cells = [&](const Touch& touch) {
     return optimize::typical(variant.program().plan.function.tensors[touch.tensor].shape);
   };
@@ -241,7 +242,7 @@ std::vector<Touch> upcoming(VariantBuilder& variant, const Values& values, sym::
   }
   std::vector<Touch> lines;
   for (auto& [tensor, touch] : leading) {
-    touch.offset = touch.offset + distance.value_or(kBytesAhead / bytes_of(touch.type));
+    touch.offset = touch.offset + distance.value_or(bytes_ahead / bytes_of(touch.type));
     if (4 * cells(touch) >= most_cells) lines.push_back(touch);
   }
   return lines;

@@ -27,7 +27,7 @@ sym::Expr choose_lanes(VariantBuilder& variant, const plan::Kernel& kernel) {
 
 void launch_tiles(VariantBuilder& variant, const plan::Kernel& kernel, const Transposition& transposition,
                   const std::string& role) {
-  const int64_t side = variant.tile(64, 16);
+  const int64_t side = variant.tile(variant.tuned("transpose_side", 64, {32, 128}), 16);
   const plan::Axis columns = kernel.axes.back();
   const plan::Axis rows = kernel.axes[transposition.axis];
   Axes grid = kernel.axes;

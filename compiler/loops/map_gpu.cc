@@ -16,8 +16,8 @@ namespace {
 constexpr int64_t kWarp = 32;
 
 // Enough vectors a thread to keep the memory system busy.
-int64_t choose_vectors(const std::vector<Touch>& touches, const plan::Kernel& kernel, int64_t lanes) {
-  constexpr int64_t kBytesInFlight = 64;
+int64_t choose_vectors(const VariantBuilder& variant, const std::vector<Touch>& touches,
+                       const plan::Kernel& kernel, int64_t lanes) {
   constexpr int64_t kMostVectors = 8;
   if (kernel.axes.empty() || !kernel.inner.empty() || is_large(values_of(kernel.outputs))) return 1;
   std::set<tensor::TensorId> seen;
@@ -27,7 +27,8 @@ int64_t choose_vectors(const std::vector<Touch>& touches, const plan::Kernel& ke
         kernel.axes, [&](const plan::Axis& axis) { return touch.offset.uses(axis.index); });
     if (streams && seen.insert(touch.tensor).second) bytes += lanes * bytes_of(touch.type);
   }
-  return std::clamp<int64_t>(kBytesInFlight / std::max<int64_t>(bytes, 1), 1, kMostVectors);
+  const int64_t bytes_in_flight = variant.tuned("map_bytes", 64, {32, 128});
+  return std::clamp<int64_t>(bytes_in_flight / std::max<int64_t>(bytes, 1), 1, kMostVectors);
 }
 
 // Every combination of offsets below the sides.
@@ -77,8 +78,9 @@ class MapLowering {
       : kernel_(kernel),
         touches_(touches_of(variant, {}, kernel.outputs)),
         lanes_(choose_lanes(variant)),
-        vectors_(choose_vectors(touches_, kernel, lanes_)),
-        threads_(kernel.axes.empty() ? kWarp : variant.tile(256, kWarp)),
+        vectors_(choose_vectors(variant, touches_, kernel, lanes_)),
+        threads_(kernel.axes.empty() ? kWarp
+                                     : variant.tile(variant.tuned("map_threads", 256, {128, 512}), kWarp)),
         builder_(variant, role, lanes_) {
     // The cache is for the cells that points meet in.
     if (kernel.family == plan::Family::Scatter) builder_.spare_the_cache();

@@ -295,7 +295,7 @@ class ColumnLowering {
                    add_singly);
         };
     for_each_point(builder_, without_last(inner), {}, [&](const Point& outer) {
-      const int64_t depth = builder_.variant().tile(8, 3);
+      const int64_t depth = builder_.variant().tile(builder_.variant().tuned("column_rows", 8, {4, 16}), 3);
       const sym::Expr rest =
           is_unrolled_ ? builder_.let("rest", down.extent - sym::mod(down.extent, depth)) : 0;
       builder_.loop(down.index.name(), 0, rest, depth,

@@ -201,7 +201,9 @@ Schedule choose_vectors(VariantBuilder& variant, const Rows& rows, bool along_in
                                                                                : 8;
   if (rows.passes.size() > 1 || !rows.element_outputs.empty())
     schedule.depth = std::min<int64_t>(schedule.depth, 8);
-  schedule.depth = is_large(rows.terms()) ? 1 : variant.tile(schedule.depth, 2);
+  schedule.depth = is_large(rows.terms())
+                       ? 1
+                       : variant.tile(variant.tuned("reduce_vectors", schedule.depth, {2, 4, 8}), 2);
   return schedule;
 }
 
@@ -227,7 +229,11 @@ void choose_group(VariantBuilder& variant, const Rows& rows, int64_t most, Sched
 }
 
 void launch_streaming(VariantBuilder& variant, const Rows& rows, Schedule schedule, const std::string& role) {
-  choose_group(variant, rows, variant.tile(rows.element_outputs.empty() ? 256 : kLargestGroup, 64), schedule);
+  choose_group(variant, rows,
+               variant.tile(variant.tuned("row_threads", rows.element_outputs.empty() ? 256 : kLargestGroup,
+                                          {32, 128, 256, kLargestGroup}),
+                            64),
+               schedule);
   Lowering(variant, rows, schedule, role).launch();
 }
 
@@ -235,7 +241,8 @@ void launch_kept_rows(VariantBuilder& variant, const Rows& rows) {
   if (!rows.has_one_length() || is_large(rows.terms())) return variant.decline();
   Schedule schedule = choose_vectors(variant, rows, true);
   schedule.keeps_row = true;
-  schedule.depth = variant.tile(std::min<int64_t>(kValuesInRegisters / schedule.lanes, 8), 2);
+  schedule.depth = variant.tile(
+      std::min<int64_t>(variant.tuned("row_values", kValuesInRegisters, {16, 64}) / schedule.lanes, 8), 2);
   const int64_t most = variant.tile(kLargestGroup, 64);
   variant.assume_at_most(1, count_points(rows.inner));
   variant.assume_at_most(count_points(rows.inner), most * schedule.depth * schedule.lanes);

@@ -32,7 +32,8 @@ class SerialScan {
   }
 
   void launch_gpu() {
-    const int64_t threads = builder_.variant().tile(128, 32);
+    const int64_t threads =
+        builder_.variant().tile(builder_.variant().tuned("scan_threads", 128, {32, 64, 256}), 32);
     const sym::Expr count = builder_.variant().define("lanes", count_points(kernel_.axes));
     const sym::Expr flat = builder_.let("flat", builder_.block() * threads + builder_.thread());
     const int64_t depth =
@@ -54,7 +55,8 @@ class SerialScan {
       return builder_.launch_cpu(count_points(kernel_.axes), steps * cost * 4,
                                  describe("one lane after another"));
     }
-    const int64_t strip = builder_.variant().tile(1024, 32);
+    const int64_t strip =
+        builder_.variant().tile(builder_.variant().tuned("scan_strip", 1024, {256, 4096}), 32);
     const plan::Axis& last = kernel_.axes.back();
     Axes grid = kernel_.axes;
     grid.back() = {sym::Expr::new_index("strip"), sym::ceildiv(last.extent, strip)};
@@ -101,11 +103,11 @@ class SerialScan {
   }
 
   int64_t steps_in_flight() const {
-    constexpr int64_t kBytesInFlight = 128;
+    const int64_t bytes_in_flight = builder_.variant().tuned("scan_bytes", 128, {64, 256});
     int64_t bytes = 4;
     for (const Value read : early_reads())
       bytes += read.uses(kernel_.steps.back().index) ? std::max(4, bytes_of(read.type())) : 0;
-    return bytes == 4 ? 1 : std::clamp<int64_t>(kBytesInFlight / (bytes - 4), 1, 32);
+    return bytes == 4 ? 1 : std::clamp<int64_t>(bytes_in_flight / (bytes - 4), 1, 32);
   }
 
   static Point at_step(Point point, const Scan::Axis& axis, sym::Expr round) {

@@ -318,8 +318,13 @@ void launch_chunks(VariantBuilder& variant, const plan::Kernel& kernel, Recurren
           ? choose_gpu_lanes(variant, touches_of(variant, step, {output}), {sweep.position}, sweep.position)
           : 1;
   const int64_t unit = group * width * SweepLowering::depth_of(variant) * variant.tile(4, 1);
-  const sym::Expr wanted =
-      sym::max(sym::floordiv(processors * (variant.is_gpu() ? variant.tile(512, 64) / group : 2), lanes), 1);
+  const sym::Expr wanted = sym::max(
+      sym::floordiv(
+          processors * (variant.is_gpu()
+                            ? variant.tile(variant.tuned("chunk_threads", 512, {256, 1024, 2048}), 64) / group
+                            : 2),
+          lanes),
+      1);
   sweep.chunk_length = variant.define("chunk_length", sym::ceildiv(axis.extent, wanted * unit) * unit);
   sweep.chunk = {sym::Expr::new_index("chunk"),
                  variant.define("chunks", sym::ceildiv(axis.extent, sweep.chunk_length))};

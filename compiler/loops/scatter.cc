@@ -117,7 +117,8 @@ void launch_block_copies(VariantBuilder& variant, const plan::Kernel& planned) {
   Axes grid = kernel.axes;
   grid.back().extent = sym::floordiv(last.extent, lanes);
   const sym::Expr blocks = variant.define(
-      "blocks", sym::min(4 * variant.program().processors, sym::ceildiv(count_points(grid), 4 * threads)));
+      "blocks", sym::min(variant.tuned("scatter_copies", 4, {1, 2}) * variant.program().processors,
+                         sym::ceildiv(count_points(grid), 4 * threads)));
 
   Builder builder(variant, "copies", lanes);
   const Value start = reducer_of(target).start[0];
