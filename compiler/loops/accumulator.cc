@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/loops/portable.h"
 #include "compiler/loops/tile.h"
 
 namespace tdslc::loops {
@@ -72,6 +73,41 @@ void merge_warps(Builder& builder, const Reducer& reducer, const Values& variabl
   merge_in_warp(builder, reducer, variables, warps);
 }
 
+// Without shuffles: a group's first threads each merge a share of it, and then the first merges theirs.
+Values merge_in_shared(Builder& builder, const Reducer& reducer, const Values& states, sym::Expr group) {
+  constexpr int64_t kShares = 16;
+  const sym::Expr thread = builder.thread();
+  const sym::Expr member = builder.let("member", tensor::apply(Op::And, {index(thread), index(group - 1)}));
+  std::vector<int> slots;
+  for (const Value state : states) {
+    slots.push_back(
+        builder.allocate(Memory::Space::Shared, reducer.name + "_of_thread", state.type(), kPortableThreads));
+  }
+  const auto load = [&](sym::Expr owner) {
+    Values loaded;
+    for (const int slot : slots) loaded.push_back(builder.load(builder.access(slot, owner)));
+    return loaded;
+  };
+  const auto store = [&](const Values& own) {
+    for (size_t k = 0; k < slots.size(); ++k) builder.store(builder.access(slots[k], thread), own[k]);
+  };
+  const auto merge_shares = [&](sym::Expr count, int64_t shares) {
+    builder.branch(less(member, shares), [&] {
+      Accumulator share(builder, reducer, false);
+      builder.loop("other", 0, count, shares, [&](sym::Expr other) { share.add(load(thread + other)); });
+      store(share.get());
+    });
+    builder.emit(Barrier{});
+  };
+  store(states);
+  builder.emit(Barrier{});
+  if (!at_most(group, kShares).is(1)) merge_shares(group, kShares);
+  merge_shares(sym::min(group, kShares), 1);
+  Values all = load(thread - member);
+  builder.emit(Barrier{});  // a loop may come here again
+  return all;
+}
+
 }  // namespace
 
 Accumulator::Accumulator(Builder& builder, Reducer reducer, bool as_vector)
@@ -127,6 +163,7 @@ Values merge_lanes(Builder& builder, const Reducer& reducer, const Values& state
 
 Values merge_threads(Builder& builder, const Reducer& reducer, const Values& states, sym::Expr group) {
   if (group == 1) return states;
+  if (!builder.variant().is_cuda()) return merge_in_shared(builder, reducer, states, group);
   Values variables;
   for (const Value state : states) variables.push_back(builder.declare(reducer.name, state, false));
   merge_in_warp(builder, reducer, variables, group);

@@ -92,9 +92,10 @@ void lower_contract_gpu(ChoiceBuilder& choice, const plan::Kernel& kernel) {
   if (std::ranges::any_of(kernel.contraction->products, is_guarded)) return;
 
   Variants variants(choice, kernel);
-  const std::optional<Type> element = gpu::tensor_core_type(*kernel.contraction);
+  const std::optional<Type> element =
+      choice.is_cuda() ? gpu::tensor_core_type(*kernel.contraction) : std::nullopt;
   if (element) variants.add_tensor_cores(*element);
-  if (!element && gpu::is_f32_product(*kernel.contraction)) variants.add_f32_in_pieces();
+  if (choice.is_cuda() && !element && gpu::is_f32_product(*kernel.contraction)) variants.add_f32_in_pieces();
   if (variants.is_fixed()) {
     if (!element || count_points(kernel.contraction->m).constant() < 64 ||
         count_points(kernel.contraction->n).constant() < 64) {

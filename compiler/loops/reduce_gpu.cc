@@ -56,7 +56,7 @@ class Lowering {
       // A group past the end still meets the others at shuffles and barriers, over an empty row.
       build(builder_.split(exists.is(1) ? group : sym::min(group, groups - 1), grid), exists, partials);
     }
-    builder_.kernel().max_threads = kLargestGroup;
+    builder_.kernel().max_threads = static_cast<int>(variant.threads_up_to(kLargestGroup));
     builder_.launch_gpu(sym::ceildiv(groups, in_block), threads, describe());
   }
 
@@ -229,11 +229,9 @@ void choose_group(VariantBuilder& variant, const Rows& rows, int64_t most, Sched
 }
 
 void launch_streaming(VariantBuilder& variant, const Rows& rows, Schedule schedule, const std::string& role) {
-  choose_group(variant, rows,
-               variant.tile(variant.tuned("row_threads", rows.element_outputs.empty() ? 256 : kLargestGroup,
-                                          {32, 128, 256, kLargestGroup}),
-                            64),
-               schedule);
+  const int64_t most = variant.tuned("row_threads", rows.element_outputs.empty() ? 256 : kLargestGroup,
+                                     {32, 128, 256, kLargestGroup});
+  choose_group(variant, rows, variant.tile(variant.threads_up_to(most), 64), schedule);
   Lowering(variant, rows, schedule, role).launch();
 }
 
@@ -243,7 +241,7 @@ void launch_kept_rows(VariantBuilder& variant, const Rows& rows) {
   schedule.keeps_row = true;
   schedule.depth = variant.tile(
       std::min<int64_t>(variant.tuned("row_values", kValuesInRegisters, {16, 64}) / schedule.lanes, 8), 2);
-  const int64_t most = variant.tile(kLargestGroup, 64);
+  const int64_t most = variant.tile(variant.threads_up_to(kLargestGroup), 64);
   variant.assume_at_most(1, count_points(rows.inner));
   variant.assume_at_most(count_points(rows.inner), most * schedule.depth * schedule.lanes);
   choose_group(variant, rows, most, schedule);

@@ -342,7 +342,7 @@ void launch_chunks(VariantBuilder& variant, const plan::Kernel& kernel, Recurren
                         .step = totals.read_at(sweep.chunk.index),
                         .start = recurrence.algebra.identity(),
                         .at_each_position = prefixes.writer_at(sweep.chunk.index)};
-  SweepLowering(variant, recurrence.algebra, of_totals, variant.is_gpu() ? kWarp : 1, 1, "prefixes")
+  SweepLowering(variant, recurrence.algebra, of_totals, variant.is_cuda() ? kWarp : 1, 1, "prefixes")
       .launch(needs_totals);
 
   const Value follows = less(0, sweep.chunk.index);
@@ -365,7 +365,7 @@ void lower_chunked_scan(ChoiceBuilder& choice, const plan::Kernel& kernel) {
   const auto recurrence = as_recurrence(kernel);
   if (!recurrence) return;
   const bool uses_warps =
-      choice.is_gpu() && kernel.outputs[0].subscripts.back() == index(kernel.steps[0].index);
+      choice.is_cuda() && kernel.outputs[0].subscripts.back() == index(kernel.steps[0].index);
   const auto build = [&](VariantBuilder& variant) {
     launch_chunks(variant, kernel, *recurrence, uses_warps);
   };

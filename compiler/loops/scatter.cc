@@ -105,7 +105,7 @@ void launch_block_copies(VariantBuilder& variant, const plan::Kernel& planned) {
   const Axes cells = cells_of(variant, target.tensor);
   const sym::Expr count = count_points(cells);
   const int64_t capacity = std::clamp<int64_t>(count.constant().value_or(4096), 1, 4096);
-  const int64_t threads = variant.tile(512, 32);
+  const int64_t threads = variant.tile(variant.threads_up_to(512), 32);
   variant.assume_at_most(count, capacity);
   variant.assume_at_most(variant.tile(64, 2) * count + variant.tile(16384, 1), count_points(kernel.axes));
 

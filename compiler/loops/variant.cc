@@ -5,6 +5,7 @@
 
 #include "compiler/base/error.h"
 #include "compiler/loops/builder.h"
+#include "compiler/loops/portable.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops {
@@ -95,6 +96,10 @@ VariantBuilder::VariantBuilder(ChoiceBuilder& choice, ChoiceBuilder::Strides str
 int64_t VariantBuilder::tuned(const std::string& name, int64_t usual,
                               const std::vector<int64_t>& others) const {
   return choice_.ask({name, usual, others, choice_.choice_.variants.size()});
+}
+
+int64_t VariantBuilder::threads_up_to(int64_t wanted) const {
+  return is_cuda() ? wanted : std::min(wanted, kPortableThreads);
 }
 
 bool VariantBuilder::is_possible(Value condition) const {
@@ -193,6 +198,7 @@ sym::Expr VariantBuilder::define_power_of_two(const std::string& name, sym::Expr
 
 void VariantBuilder::launch(Launch launch) {
   Kernel& kernel = launch.kernel;
+  if (program().target == Target::OpenCl && !is_portable(kernel)) decline();
   kernel.name =
       choice_.name_ + (kernel.name.empty() ? "" : "_" + kernel.name) + (is_contiguous() ? "" : "_strided");
   for (const tensor::Origin& origin : choice_.kernel_.statements) kernel.statements.push_back(origin.text);

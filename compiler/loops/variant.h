@@ -24,6 +24,8 @@ class ChoiceBuilder {
   Program& program() const { return program_; }
   const Options& options() const { return options_; }
   bool is_gpu() const { return program_.target != Target::Cpu; }
+  // Warps, shuffles, tensor cores and large blocks. On another GPU, a variant that uses them is declined.
+  bool is_cuda() const { return program_.target == Target::Cuda; }
   // The real value, or the tiny one that makes small test inputs reach every path.
   int64_t tile(int64_t real, int64_t tiny) const { return options_.tiny_tiles ? tiny : real; }
   // The usual value, unless the tuning file names one of the others. All must give right results. The name
@@ -52,6 +54,9 @@ class VariantBuilder {
   Program& program() const { return choice_.program(); }
   const Options& options() const { return choice_.options(); }
   bool is_gpu() const { return choice_.is_gpu(); }
+  bool is_cuda() const { return choice_.is_cuda(); }
+  // So many threads for a block, or as many as the target's blocks may have.
+  int64_t threads_up_to(int64_t wanted) const;
   int64_t tile(int64_t real, int64_t tiny) const { return choice_.tile(real, tiny); }
   int64_t tuned(const std::string& name, int64_t usual, const std::vector<int64_t>& others) const;
   bool is_contiguous() const { return strides_ == ChoiceBuilder::Strides::Contiguous; }
