@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <climits>
+
 #include "compiler/base/diagnostic.h"
 #include "compiler/base/error.h"
 #include "compiler/optimize/contraction_order.h"
@@ -14,12 +16,12 @@ namespace tdslc {
 namespace {
 
 loops::Program lowered_as(const tensor::Function& optimized, Target target, const CompileOptions& options,
-                          bool fewest_kernels) {
+                          bool fewest_kernels, const loops::Tuning& tuning = {}) {
   return loops::lower(plan::make_plan(optimized, {.fewest_kernels = fewest_kernels}), target,
                       {.deterministic = options.deterministic,
                        .tiny_tiles = options.tiny_tiles,
                        .fewest_kernels = fewest_kernels,
-                       .tuning = options.tuning});
+                       .tuning = tuning});
 }
 
 void run_passes(tensor::Function& function, std::initializer_list<void (*)(tensor::Function&)> passes) {
@@ -51,14 +53,19 @@ tensor::Function optimized(tensor::Function function, const CompileOptions& opti
 loops::Program lowered(const tensor::Function& function, Target target, const CompileOptions& options) {
   const tensor::Function optimal = flattened(optimized(function, options));
   loops::Program program = lowered_as(optimal, target, options, false);
-  if (!function.max_kernels || loops::count_launches(program.steps) <= *function.max_kernels) return program;
-
-  program = lowered_as(optimal, target, options, true);
-  if (const int kernels = loops::count_launches(program.steps); kernels > *function.max_kernels) {
+  const int most_kernels = function.max_kernels.value_or(INT_MAX);
+  const bool needs_fewer = loops::count_launches(program.steps) > most_kernels;
+  if (needs_fewer) program = lowered_as(optimal, target, options, true);
+  if (const loops::Tuning tuning = options.tuning_for ? options.tuning_for(program) : loops::Tuning{};
+      !tuning.empty()) {
+    loops::Program tuned = lowered_as(optimal, target, options, needs_fewer, tuning);
+    if (loops::count_launches(tuned.steps) <= most_kernels) return tuned;
+  }
+  if (const int kernels = loops::count_launches(program.steps); kernels > most_kernels) {
     throw UserError(render_error(
         function.location,
         fmt::format("'{}' needs {} kernels on {}, but @max_kernels promises {}", function.name, kernels,
-                    name_of(target), *function.max_kernels),
+                    name_of(target), most_kernels),
         "raise the count; without it, `tdslc explain` shows each kernel and why a local is stored"));
   }
   return program;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -18,7 +19,8 @@ struct CompileOptions {
   std::map<std::string, int64_t> fixed_sizes;  // names that an export lacks are passed over
   bool deterministic = false;
   bool tiny_tiles = false;  // for tests: small inputs reach every tail, split and ring
-  loops::Tuning tuning = {};
+  // If set, gives the numbers to lower a program with once more.
+  std::function<loops::Tuning(const loops::Program& untuned)> tuning_for = {};
 };
 
 tensor::Function optimized(tensor::Function function, const CompileOptions& options);

@@ -1,11 +1,9 @@
 // tdslc bench
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "compiler/driver/arguments.h"
 #include "compiler/driver/engines.h"
 #include "compiler/driver/exports.h"
-#include "compiler/driver/failure.h"
 #include "compiler/driver/native.h"
 #include "compiler/driver/random_inputs.h"
 #include "compiler/driver/sizes.h"
@@ -63,13 +61,7 @@ void print_rates(Device& device, double bytes, double operations) {
 int bench_command(const Options& options) {
   const tensor::Function function = load_one_export(options);
   Arrays given = given_arguments(function, options);
-  const SizeValues sizes = known_sizes(function, given, options);
-  std::vector<std::string> missing;
-  for (const sym::Expr size : unknown_sizes(function, sizes)) missing.push_back(size.name() + "=...");
-  if (!missing.empty()) {
-    throw UsageError(fmt::format("give every size of {}: --size {}", function.name, fmt::join(missing, ",")));
-  }
-  require_valid(function, sizes);
+  const SizeValues sizes = all_sizes(function, given, options);
 
   const loops::Program program = lowered(function, target_of(options.target), compile_options(options));
   const NativeProgram native(function, program);

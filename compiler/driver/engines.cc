@@ -1,15 +1,19 @@
 #include "compiler/driver/engines.h"
 
 #include "compiler/driver/native.h"
+#include "compiler/driver/tuning_file.h"
 #include "compiler/interpret/interpret.h"
 #include "compiler/simulate/simulate.h"
 
 namespace tdslc::driver {
 
 CompileOptions compile_options(const Options& options) {
-  return {.fixed_sizes = options.fixed_sizes,
-          .deterministic = options.deterministic,
-          .tiny_tiles = options.tiny_tiles};
+  CompileOptions compile = {.fixed_sizes = options.fixed_sizes,
+                            .deterministic = options.deterministic,
+                            .tiny_tiles = options.tiny_tiles};
+  if (options.tuning_file)
+    compile.tuning_for = [options](const loops::Program& untuned) { return read_tuning(options, untuned); };
+  return compile;
 }
 
 Target target_of(Engine engine) { return engine == Engine::Cpu ? Target::Cpu : Target::Cuda; }

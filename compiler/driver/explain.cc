@@ -8,6 +8,7 @@
 
 #include "compiler/check/check.h"
 #include "compiler/driver/engines.h"
+#include "compiler/driver/explain_page.h"
 #include "compiler/driver/exports.h"
 #include "compiler/tensor/print.h"
 
@@ -40,6 +41,10 @@ std::string stage_text(const tensor::Function& function, const Options& options)
 int explain_command(const Options& options) {
   if (options.json) {
     fmt::print("{}\n", summary_json(load_one_export(options), options));
+  } else if (options.html) {
+    const tensor::Function function = load_one_export(options);
+    fmt::print("{}",
+               explain_page(optimized(function, compile_options(options)), program_of(function, options)));
   } else if (options.stage == "ast") {
     fmt::print("{}", check::dump_syntax(options.file, options.entry));
   } else {

@@ -8,6 +8,7 @@
 
 #include "compiler/check/check.h"
 #include "compiler/driver/failure.h"
+#include "compiler/driver/tuning_file.h"
 #include "stdlib/modules.h"
 
 namespace tdslc::driver {
@@ -49,6 +50,7 @@ std::vector<tensor::Function> load_exports(const Options& options) {
       check::check_file(options.file, {options.import_folders, standard_module, options.entry});
   fmt::print(stderr, "{}", checked.warnings);
   check_size_names(checked.exports, options);
+  if (options.tuning_file) check_tuning_file(options, checked.exports);
   return std::move(checked.exports);
 }
 

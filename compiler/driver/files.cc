@@ -49,9 +49,9 @@ class Drafts {
     paths_.clear();
   }
 
- private:
   static std::string draft_of(const std::string& path) { return fmt::format("{}.{}.part", path, getpid()); }
 
+ private:
   [[noreturn]] static void cannot_write(const std::string& path) {
     fail(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
   }
@@ -97,6 +97,22 @@ void write_files(const std::string& folder, const Files& files) {
     const fs::path path = fs::path(folder) / name;
     make_folders(path.parent_path().string());
     drafts.add(path.string(), contents);
+  }
+  drafts.publish();
+}
+
+void replace_file(const std::string& path, std::string_view contents) {
+  std::error_code is_missing;
+  const fs::path real = fs::canonical(path, is_missing);
+  if (!is_missing && !fs::is_regular_file(real))
+    fail(fmt::format("cannot write {}: it is no plain file", path));
+  Drafts drafts;
+  if (is_missing) {
+    make_folders(fs::absolute(path).parent_path().string());
+    drafts.add(path, contents);
+  } else {
+    drafts.add(real.string(), contents);
+    fs::permissions(Drafts::draft_of(real.string()), fs::status(real).permissions(), is_missing);
   }
   drafts.publish();
 }

@@ -20,5 +20,7 @@ std::string stem_of(const std::string& path);
 
 // Every file is written in full under a temporary name before any takes its own.
 void write_files(const std::string& folder, const Files& files);
+// The same for one file, which keeps its permissions and the symbolic links to it.
+void replace_file(const std::string& path, std::string_view contents);
 
 }  // namespace tdslc::driver

@@ -63,7 +63,9 @@ class Command {
     return *this;
   }
 
-  Command& compiles() {
+  Command& compiles(const std::string& tuning_flag = "--tuning",
+                    const std::string& tuning_summary = "Use the schedules that `tdslc tune` saved") {
+    app_.add_option(tuning_flag, options_.tuning_file, tuning_summary)->type_name("FILE");
     add_sizes("--fix", options_.fixed_sizes, "Compile for these sizes alone");
     app_.add_flag("--deterministic", options_.deterministic,
                   "Give the same bits on every run, for scatters too");
@@ -166,14 +168,40 @@ std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) 
   Command explain = declare("explain", explain_command, "Show what is stored, what is fused, and why");
   explain.reads_source().runs_on({"cpu", "cuda", "cuda-sim"}).compiles();
   CLI::Option* stage = explain->add_option("--stage", options.stage, "Print one level of the compiler")
-                           ->check(CLI::IsMember({"ast", "tensor", "plan", "loops"}));
+                           ->check(CLI::IsMember({"ast", "tensor", "plan", "loops"}).description(""))
+                           ->type_name("ast|tensor|plan|loops");
   explain->add_flag("--json", options.json, "Print the plan's summary as a JSON object")->excludes(stage);
+  explain->add_flag("--html", options.html, "Print one web page: dataflow, source and generated code")
+      ->excludes(stage)
+      ->excludes("--json");
+
+  Command tune = declare("tune", tune_command, "Time an export's candidate schedules, and save the winners");
+  tune.reads_source().takes_values().runs_on({"cpu", "cuda"}).draws_inputs();
+  tune.compiles("-o,--tuning", "Update this file (default: FILE's name, with .tuning.json)");
+  tune->add_option("--budget", options.budget_seconds, "Start no candidate after this time (default: 120)")
+      ->check(CLI::Range(0.0, 1e6).description(""))
+      ->type_name("SECONDS");
+
+  Command format = declare("fmt", fmt_command, "Lay out .tdsl files in the standard way");
+  format->add_option("FILE", options.files, "The files; - is standard input")->required()->type_name("");
+  format->add_flag("--check", options.only_checks, "Change nothing, and fail if a file is not formatted");
+
+  declare("completion", completion_command, "Print a script that completes these commands in bash or zsh");
 
   declare("runtime", runtime_command, "Write the headers that generated code includes")
       ->add_option("-o", options.output_folder, "Write into this folder")
       ->required()
       ->type_name("DIR");
   return actions;
+}
+
+void describe_syntax(const CLI::App& app, Options& options) {
+  for (const CLI::App* command : app.get_subcommands({})) {
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->nonpositional())
+        options.syntax[command->get_name()][option->get_name()] = option->get_type_name();
+    }
+  }
 }
 
 }  // namespace
@@ -185,6 +213,7 @@ int dispatch(std::vector<std::string> arguments) {
       "tdslc");
   app.require_subcommand(1);
   const std::map<std::string, Action> actions = declare_commands(app, options);
+  describe_syntax(app, options);
 
   if (arguments.empty()) throw UsageError("give a file or a command");
   const std::string first = arguments.front();

@@ -29,13 +29,21 @@ struct Options {
   Sizes fixed_sizes;
   bool deterministic = false;
   bool tiny_tiles = false;
+  std::optional<std::string> tuning_file;
 
   std::map<std::string, std::string> values;  // NAME=VALUE
   Sizes sizes;
   uint64_t seed = 0;
   std::optional<std::string> stage;
   bool json = false;
+  bool html = false;
   bool trace = false;
+  double budget_seconds = 120;
+
+  std::vector<std::string> files;  // of fmt
+  bool only_checks = false;
+  // Of completion: each command's flags, with what its help shows for their values.
+  std::map<std::string, std::map<std::string, std::string>> syntax;
 };
 
 inline const std::map<std::string, Engine> kEngines = {
@@ -55,6 +63,9 @@ int run_command(const Options& options);
 int test_command(const Options& options);
 int bench_command(const Options& options);
 int explain_command(const Options& options);
+int tune_command(const Options& options);
+int fmt_command(const Options& options);
+int completion_command(const Options& options);
 int runtime_command(const Options& options);
 
 // Parses the command line and runs its subcommand. Throws UsageError.

@@ -120,6 +120,17 @@ void require_valid(const tensor::Function& function, const SizeValues& sizes) {
   }
 }
 
+SizeValues all_sizes(const tensor::Function& function, const Arrays& given, const Options& options) {
+  SizeValues sizes = known_sizes(function, given, options);
+  std::vector<std::string> missing;
+  for (const sym::Expr size : unknown_sizes(function, sizes)) missing.push_back(size.name() + "=...");
+  if (!missing.empty()) {
+    throw UsageError(fmt::format("give every size of {}: --size {}", function.name, fmt::join(missing, ",")));
+  }
+  require_valid(function, sizes);
+  return sizes;
+}
+
 std::vector<SizeValues> awkward_sizes(const tensor::Function& function, const SizeValues& known,
                                       uint64_t seed) {
   const std::vector<sym::Expr> unknown = unknown_sizes(function, known);

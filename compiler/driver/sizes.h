@@ -19,6 +19,9 @@ std::vector<sym::Expr> unknown_sizes(const tensor::Function& function, const Siz
 // Refuses sizes that fail the export's entry checks, before any input is drawn for them.
 void require_valid(const tensor::Function& function, const SizeValues& sizes);
 
+// The known sizes, which must be all, and valid.
+SizeValues all_sizes(const tensor::Function& function, const Arrays& given, const Options& options);
+
 // Completes `known` in several ways that pass the entry checks: with zeros, ones, primes, and neighbours of
 // powers of two. Each is small enough for the reference.
 std::vector<SizeValues> awkward_sizes(const tensor::Function& function, const SizeValues& known,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/emit/host.h"
+#include "compiler/emit/kernel.h"
 #include "compiler/optimize/cost.h"
 #include "compiler/tensor/print.h"
 #include "compiler/tensor/traverse.h"
@@ -164,6 +165,36 @@ void write_steps(Writer& out, const loops::Program& program, const std::vector<p
   }
 }
 
+std::string code_of(const loops::Program& program, const loops::Steps& steps) {
+  Writer out;
+  for_each_launch(steps, [&](const loops::Launch& launch) {
+    if (!out.text().empty()) out.line("");
+    write_kernel(out, program, launch.kernel, cpp_name(launch.kernel.name));
+  });
+  return out.text();
+}
+
+void add_reports(std::vector<KernelReport>& reports, const loops::Program& program,
+                 const std::vector<plan::Step>& planned, const loops::Steps& lowered) {
+  for (size_t k = 0; k < planned.size(); ++k) {
+    if (const auto* loop = std::get_if<plan::Loop>(&planned[k]))
+      add_reports(reports, program, loop->body, std::get<loops::Loop>(lowered[k]).body);
+    const auto* kernel = std::get_if<plan::Kernel>(&planned[k]);
+    if (kernel == nullptr) continue;
+    const auto& choice = std::get<loops::Choice>(lowered[k]);
+    const Work work = work_of(program.plan, *kernel);
+    KernelReport report{.name = choice.name, .family = kernel->family, .statements = kernel->statements};
+    report.work =
+        fmt::format("bytes: {}\noperations: {}", sym::to_string(work.bytes), sym::to_string(work.operations));
+    for (const plan::Output& output : kernel->outputs) report.writes.push_back(output.tensor);
+    for (const loops::Variant& variant : choice.variants) {
+      report.variants.push_back({choice.variants.size() == 1 ? "always" : conditions_of(program, variant),
+                                 code_of(program, variant.steps)});
+    }
+    reports.push_back(std::move(report));
+  }
+}
+
 // The source's locals, and the compiler's own where they take memory.
 std::vector<plan::Local> shown_locals(const plan::Plan& plan) {
   std::vector<plan::Local> locals = plan.locals;
@@ -190,6 +221,12 @@ Summary summary(const loops::Program& program) {
       summary.stored.push_back(plan.function.tensors[id].name);
   }
   return summary;
+}
+
+std::vector<KernelReport> kernel_reports(const loops::Program& program) {
+  std::vector<KernelReport> reports;
+  add_reports(reports, program, program.plan.steps, program.steps);
+  return reports;
 }
 
 std::string explain_plan(const loops::Program& program) {

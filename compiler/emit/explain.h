@@ -15,6 +15,20 @@ struct Summary {
 };
 Summary summary(const loops::Program& program);
 
+// One kernel of the plan.
+struct KernelReport {
+  struct Variant {
+    std::string conditions, code;
+  };
+  std::string name;
+  plan::Family family = plan::Family::Plain;
+  std::vector<tensor::Origin> statements;
+  std::vector<tensor::TensorId> writes;
+  std::string work;
+  std::vector<Variant> variants;
+};
+std::vector<KernelReport> kernel_reports(const loops::Program& program);
+
 std::string explain_plan(const loops::Program& program);
 std::string explain_loops(const loops::Program& program);
 

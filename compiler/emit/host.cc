@@ -15,16 +15,6 @@ using namespace loops;
 
 namespace {
 
-void for_each_launch(const Steps& steps, const std::function<void(const Launch&)>& visit) {
-  for (const Step& step : steps) {
-    if (const auto* launch = std::get_if<Launch>(&step)) visit(*launch);
-    if (const auto* loop = std::get_if<Loop>(&step)) for_each_launch(loop->body, visit);
-    if (const auto* choice = std::get_if<Choice>(&step)) {
-      for (const Variant& variant : choice->variants) for_each_launch(variant.steps, visit);
-    }
-  }
-}
-
 std::string site_text(const tensor::CheckSite& site) {
   const Location& location = site.origin.location;
   // Without its folder, so that the output does not depend on where the source lies.
@@ -240,6 +230,16 @@ class HostWriter {
 };
 
 }  // namespace
+
+void for_each_launch(const Steps& steps, const std::function<void(const Launch&)>& visit) {
+  for (const Step& step : steps) {
+    if (const auto* launch = std::get_if<Launch>(&step)) visit(*launch);
+    if (const auto* loop = std::get_if<Loop>(&step)) for_each_launch(loop->body, visit);
+    if (const auto* choice = std::get_if<Choice>(&step)) {
+      for (const Variant& variant : choice->variants) for_each_launch(variant.steps, visit);
+    }
+  }
+}
 
 void write_export(Source& source, const Program& program) { HostWriter(source, program).write(); }
 

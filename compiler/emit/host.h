@@ -1,6 +1,7 @@
 // One export on one target: its kernels, and the host code that launches them.
 #pragma once
 
+#include <functional>
 #include <set>
 #include <string>
 
@@ -16,6 +17,8 @@ struct Source {
   Names names;  // at namespace scope
   Writer kernels, functions;
 };
+
+void for_each_launch(const loops::Steps& steps, const std::function<void(const loops::Launch&)>& visit);
 
 void write_export(Source& source, const loops::Program& program);
 
