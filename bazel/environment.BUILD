@@ -41,6 +41,17 @@ cc_library(
     deps = [":cuda_headers"],
 )
 
+filegroup(
+    name = "dlpack_headers",
+    srcs = glob(["dlpack/**"]),
+)
+
+cc_library(
+    name = "dlpack",
+    hdrs = [":dlpack_headers"],
+    includes = ["dlpack"],
+)
+
 cc_library(
     name = "fmt",
     srcs = ["fmt/format.cc"],

@@ -29,6 +29,7 @@ _LINKS = {
     "cli11/CLI": "include/CLI",
     "cuda/include": "targets/x86_64-linux/include",
     "cuda/libcudart_static.a": "lib/libcudart_static.a",
+    "dlpack/dlpack": "include/dlpack",
     "fmt/fmt": "include/fmt",
     "gtest/gmock": "include/gmock",
     "gtest/gtest": "include/gtest",
@@ -69,9 +70,27 @@ def _environment_impl(ctx):
 
 _environment = repository_rule(implementation = _environment_impl, local = True)
 
-def tdsl_repositories():
-    """Defines `@env`, and stand-ins for the rule sets that the workspace lacks."""
-    _environment(name = "env")
+# What tools.bzl gives other workspaces, here made from the sources.
+_OWN_TOOLS = {
+    "cudart": "@env//:cudart",
+    "nvcc": "@env//:nvcc.sh",
+    "runtime": "@tdsl//runtime:for_generated_code",
+    "tdslc": "@tdsl//compiler:tdslc",
+}
+
+def _own_tools_impl(ctx):
+    alias = 'alias(name = "{}", actual = "{}", visibility = ["//visibility:public"])\n'
+    ctx.file("BUILD.bazel", "".join([alias.format(*tool) for tool in _OWN_TOOLS.items()]))
+
+_own_tools = repository_rule(implementation = _own_tools_impl)
+
+def stand_in_repositories():
+    """Stands in for the rule sets that Bazel would download."""
     for name, files in _STAND_INS.items():
-        if not native.existing_rule(name):
-            _stand_in(name = name, files = files)
+        _stand_in(name = name, files = files)
+
+def tdsl_repositories():
+    """Defines all that this workspace needs. Others use tools.bzl."""
+    _environment(name = "env")
+    _own_tools(name = "tdsl_tools")
+    stand_in_repositories()

@@ -1,7 +1,8 @@
 """Rules for TDSL programs. See docs/bazel.md."""
 
 _TDSLC = attr.label(
-    default = Label("//compiler:tdslc"),
+    default = Label("@tdsl_tools//:tdslc"),
+    allow_files = True,
     executable = True,
     # Not "exec", which would build the compiler a second time.
     cfg = "target",
@@ -21,11 +22,13 @@ def _size_flags(flag, sizes):
 
 def _compile_cuda(ctx, source, header):
     output = ctx.actions.declare_file(source.basename + ".pic.o")
+    runtime = ctx.attr._runtime[CcInfo].compilation_context
+    folders = depset(transitive = [runtime.quote_includes, runtime.system_includes]).to_list()
     ctx.actions.run(
         executable = ctx.file._nvcc,
-        arguments = ["-std=c++17", "-O2", "-Xcompiler=-fPIC", "-I" + (ctx.attr._runtime.label.workspace_root or ".")] +
+        arguments = ["-std=c++17", "-O2", "-Xcompiler=-fPIC"] + ["-I" + folder for folder in folders] +
                     ctx.attr.nvcc_flags + ["-c", source.path, "-o", output.path],
-        inputs = [source, header] + ctx.files._runtime,
+        inputs = depset([source, header], transitive = [runtime.headers]),
         outputs = [output],
         mnemonic = "Nvcc",
         progress_message = "Compiling %{input} with nvcc",
@@ -66,8 +69,8 @@ _generate = rule(
         "nvcc_flags": attr.string_list(),
         "srcs": attr.label_list(allow_files = [".tdsl"]),
         "targets": attr.string_list(),
-        "_nvcc": attr.label(default = Label("@env//:nvcc.sh"), allow_single_file = True),
-        "_runtime": attr.label(default = Label("//runtime:headers")),
+        "_nvcc": attr.label(default = Label("@tdsl_tools//:nvcc"), allow_single_file = True),
+        "_runtime": attr.label(default = Label("@tdsl_tools//:runtime")),
         "_tdslc": _TDSLC,
     },
 )
@@ -122,7 +125,7 @@ def tdsl_library(
         copts = ["-O2", "-fopenmp"] + copts,
         includes = ["."] if native.package_name() else [],
         linkopts = ["-fopenmp"] if "cpu" in targets else [],
-        deps = [Label("//runtime")] + ([Label("@env//:cudart")] if "cuda" in targets else []),
+        deps = [Label("@tdsl_tools//:runtime")] + ([Label("@tdsl_tools//:cudart")] if "cuda" in targets else []),
         **kwargs
     )
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "compiler/driver/depfile.h"
 #include "compiler/driver/engines.h"
 #include "compiler/driver/exports.h"
 #include "compiler/driver/failure.h"
@@ -66,11 +67,17 @@ int compile_command(const Options& options) {
                                                                : default_namespace(options.file)};
   std::vector<Target> targets;
   for (const Engine engine : options.targets) targets.push_back(target_of(engine));
-  const std::vector<tensor::Function> exports = load_exports(options);
+  const check::Checked checked = load_file(options);
+  const std::vector<tensor::Function>& exports = checked.exports;
   Files files = exports.empty() ? empty_library(name.file, targets)
                                 : generated(name, exports, targets, compile_options(options));
+  const std::string folder = options.output_folder.value_or(".");
+  if (options.depfile) {
+    const std::string header = (folder.ends_with('/') ? folder : folder + "/") + name.file + ".h";
+    files[absolute_path(*options.depfile)] = depfile_text(header, checked.files_read);
+  }
   if (options.write_runtime) files.merge(runtime_files());
-  write_files(options.output_folder.value_or("."), files);
+  write_files(folder, files);
   return 0;
 }
 

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <set>
 
-#include "compiler/check/check.h"
 #include "compiler/driver/failure.h"
 #include "compiler/driver/tuning_file.h"
 #include "stdlib/modules.h"
@@ -43,16 +42,28 @@ void check_size_names(const std::vector<tensor::Function>& exports, const Option
   }
 }
 
-}  // namespace
+check::CheckOptions check_options(const Options& options) {
+  return {options.import_folders, standard_module, options.entry};
+}
 
-std::vector<tensor::Function> load_exports(const Options& options) {
-  check::Checked checked =
-      check::check_file(options.file, {options.import_folders, standard_module, options.entry});
+check::Checked accepted(check::Checked checked, const Options& options) {
   fmt::print(stderr, "{}", checked.warnings);
   check_size_names(checked.exports, options);
   if (options.tuning_file) check_tuning_file(options, checked.exports);
-  return std::move(checked.exports);
+  return checked;
 }
+
+}  // namespace
+
+check::Checked load_file(const Options& options) {
+  return accepted(check::check_file(options.file, check_options(options)), options);
+}
+
+check::Checked load_text(const Options& options, std::string text) {
+  return accepted(check::check_text(options.file, std::move(text), check_options(options)), options);
+}
+
+std::vector<tensor::Function> load_exports(const Options& options) { return load_file(options).exports; }
 
 std::vector<tensor::Function> load_some_exports(const Options& options) {
   std::vector<tensor::Function> exports = load_exports(options);

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "compiler/check/check.h"
 #include "compiler/driver/options.h"
 #include "compiler/tensor/function.h"
 
@@ -10,6 +11,10 @@ namespace tdslc::driver {
 
 // All of the file's, or the one of --entry. Prints warnings, and refuses sizes that none of them has.
 std::vector<tensor::Function> load_exports(const Options& options);
+// The same, with the files that were read.
+check::Checked load_file(const Options& options);
+// As if the file held `text`.
+check::Checked load_text(const Options& options, std::string text);
 // Refuses a file without exports.
 std::vector<tensor::Function> load_some_exports(const Options& options);
 // Refuses a file with several, unless --entry chooses.

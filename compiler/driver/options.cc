@@ -147,6 +147,8 @@ std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) 
   compile->add_option("--namespace", options.cpp_namespace, "The C++ namespace (default: FILE's name)")
       ->type_name("NAME");
   compile->add_flag("--runtime", options.write_runtime, "Write the runtime's headers there too");
+  compile->add_option("--depfile", options.depfile, "List the files that were read, for Make or Ninja")
+      ->type_name("FILE");
 
   declare("check", check_command, "Print each export's inferred signature, or the errors").reads_source();
 
@@ -192,6 +194,13 @@ std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) 
       ->add_option("-o", options.output_folder, "Write into this folder")
       ->required()
       ->type_name("DIR");
+
+  // Python's own, and so hidden.
+  declare("bind", bind_command, "Describe the text on standard input, and build --entry")
+      .reads_source()
+      .runs_on({"cpu", "cuda"})
+      .compiles()
+      ->group("");
   return actions;
 }
 

@@ -23,6 +23,7 @@ struct Options {
   std::vector<Engine> targets;  // of compile
   std::optional<std::string> cpp_namespace;
   bool write_runtime = false;
+  std::optional<std::string> depfile;
 
   Engine target = Engine::Cpu;
   Engine against = Engine::Ref;
@@ -67,6 +68,7 @@ int tune_command(const Options& options);
 int fmt_command(const Options& options);
 int completion_command(const Options& options);
 int runtime_command(const Options& options);
+int bind_command(const Options& options);
 
 // Parses the command line and runs its subcommand. Throws UsageError.
 int dispatch(std::vector<std::string> arguments);

@@ -135,10 +135,14 @@ std::string harness_file(std::string_view name) {
   throw InternalError(fmt::format("{} is not embedded", name));
 }
 
+std::string built_library(const Device& device, const Files& sources, const std::string& main,
+                          SharedObject::Prelude prelude) {
+  return Compiler(device).build(sources, main, prelude == SharedObject::Prelude::Precompiled) + "/built.so";
+}
+
 SharedObject::SharedObject(const Device& device, const Files& sources, const std::string& main,
                            Prelude prelude) {
-  const std::string folder = Compiler(device).build(sources, main, prelude == Prelude::Precompiled);
-  handle_ = dlopen((folder + "/built.so").c_str(), RTLD_NOW | RTLD_LOCAL);
+  handle_ = dlopen(built_library(device, sources, main, prelude).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!handle_) fail(fmt::format("cannot load the compiled program: {}", dlerror()));
 }
 

@@ -8,7 +8,7 @@
 
 namespace tdslc::driver {
 
-// The headers that generated code includes: the runtime's, and xsimd's.
+// The headers that generated code includes: the runtime's, xsimd's and DLPack's.
 Files runtime_files();
 
 // A file of harness/, by its name there.
@@ -33,5 +33,9 @@ class SharedObject {
 
   void* handle_;
 };
+
+// The path of the file that such a SharedObject loads.
+std::string built_library(const Device& device, const Files& sources, const std::string& main,
+                          SharedObject::Prelude prelude);
 
 }  // namespace tdslc::driver

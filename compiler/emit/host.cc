@@ -241,6 +241,16 @@ void for_each_launch(const Steps& steps, const std::function<void(const Launch&)
   }
 }
 
+bool can_fault(const Program& program) {
+  bool found = false;
+  for_each_launch(program.steps, [&](const Launch& launch) {
+    for_each_statement(launch.kernel.body, [&](const Statement& statement, const Parts&) {
+      found = found || std::holds_alternative<Check>(statement);
+    });
+  });
+  return found;
+}
+
 void write_export(Source& source, const Program& program) { HostWriter(source, program).write(); }
 
 }  // namespace tdslc::emit

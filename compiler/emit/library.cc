@@ -2,6 +2,7 @@
 
 #include "compiler/base/diagnostic.h"
 #include "compiler/base/error.h"
+#include "compiler/emit/c_entry.h"
 #include "compiler/emit/host.h"
 #include "compiler/emit/interface.h"
 
@@ -35,8 +36,10 @@ Names export_names(const std::vector<loops::Program>& programs) {
 
 std::string header(const LibraryName& name, const std::vector<loops::Program>& programs, const Names& taken) {
   Writer out;
-  out.lines(banner(name) + "#pragma once\n\n#include \"runtime/tdsl.h\"\n\nnamespace " + name.cpp_namespace +
-            " {");
+  out.lines(banner(name) +
+            "#pragma once\n\n#include \"runtime/c.h\"\n\n#ifdef __cplusplus\n#include "
+            "\"runtime/tdsl.h\"\n\nnamespace " +
+            name.cpp_namespace + " {");
   std::set<std::string> declared;
   for (const loops::Program& first : programs) {
     const tensor::Function& function = first.plan.function;
@@ -48,16 +51,24 @@ std::string header(const LibraryName& name, const std::vector<loops::Program>& p
       if (program.plan.function.name == function.name) Entry(program, taken).declare(out);
     }
   }
-  out.line("\n}}  // namespace {}", name.cpp_namespace);
+  out.line("\n}}  // namespace {}\n#endif\n\n// The same, for C.", name.cpp_namespace);
+  for (const loops::Program& program : programs) {
+    if (has_c_entries(program.target)) CEntry(name.cpp_namespace, program).declare(out);
+  }
   return out.text();
 }
 
 std::string source(const LibraryName& name, const std::vector<loops::Program>& programs, Target target,
                    const Names& taken) {
   Source parts{.names = taken};
+  Writer c_entries;
   for (const loops::Program& program : programs) {
-    if (program.target == target) write_export(parts, program);
+    if (program.target != target) continue;
+    write_export(parts, program);
+    if (has_c_entries(target)) CEntry(name.cpp_namespace, program).define(c_entries);
   }
+  if (has_c_entries(target))
+    parts.headers.insert(target == Target::Cpu ? "runtime/c_entry.h" : "runtime/cuda/c_entry.h");
   std::string text = banner(name) + fmt::format("#include \"runtime/{}/kernel.h\"\n", name_of(target));
   for (const std::string& include : parts.headers) text += fmt::format("#include \"{}\"\n", include);
   text +=
@@ -67,8 +78,8 @@ std::string source(const LibraryName& name, const std::vector<loops::Program>& p
         "\n[[maybe_unused]] constexpr int64_t kLanes = tdsl::kLanes;\n[[maybe_unused]] constexpr int64_t "
         "kRegisters = tdsl::kVectorRegisters;\n";
   }
-  return fmt::format("{}{}\n}}  // namespace\n{}\n}}  // namespace {}\n", text, parts.kernels.text(),
-                     parts.functions.text(), name.cpp_namespace);
+  return fmt::format("{}{}\n}}  // namespace\n{}\n}}  // namespace {}\n{}", text, parts.kernels.text(),
+                     parts.functions.text(), name.cpp_namespace, c_entries.text());
 }
 
 }  // namespace

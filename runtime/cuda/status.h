@@ -13,6 +13,20 @@ inline Status status_of(cudaError_t error) {
                        "CUDA: %s", cudaGetErrorString(error));
 }
 
+inline cudaError_t clear_fault(Fault* on_device, cudaStream_t stream) {
+  const cudaError_t error = cudaMemsetAsync(on_device, 0, sizeof(Fault), stream);
+  return error == cudaSuccess ? cudaStreamSynchronize(stream) : error;
+}
+
+// Waits for the stream, and gives the first fault since the last time.
+inline Status take_fault(Fault* on_device, cudaStream_t stream) {
+  Fault fault;
+  cudaError_t error = cudaMemcpyAsync(&fault, on_device, sizeof fault, cudaMemcpyDeviceToHost, stream);
+  if (error == cudaSuccess) error = cudaStreamSynchronize(stream);
+  if (error == cudaSuccess && fault.happened != 0) error = clear_fault(on_device, stream);
+  return error == cudaSuccess ? fault.status() : status_of(error);
+}
+
 // Owns a Fault in device memory, for any number of calls:
 //
 //   tdsl::DeviceFault fault;
@@ -24,7 +38,7 @@ class DeviceFault {
     void* memory = nullptr;
     error_ = cudaMalloc(&memory, sizeof(Fault));
     fault_ = static_cast<Fault*>(memory);
-    if (error_ == cudaSuccess) error_ = clear(cudaStreamPerThread);
+    if (error_ == cudaSuccess) error_ = clear_fault(fault_, cudaStreamPerThread);
   }
   ~DeviceFault() { cudaFree(fault_); }
   DeviceFault(const DeviceFault&) = delete;
@@ -32,23 +46,11 @@ class DeviceFault {
 
   Fault* get() const { return fault_; }
 
-  // Waits for the stream, and gives the first fault since the last read.
   Status read(cudaStream_t stream) {
-    Fault fault;
-    cudaError_t error = error_;
-    if (error == cudaSuccess) {
-      error = cudaMemcpyAsync(&fault, fault_, sizeof fault, cudaMemcpyDeviceToHost, stream);
-    }
-    if (error == cudaSuccess) error = clear(stream);
-    return error == cudaSuccess ? fault.status() : status_of(error);
+    return error_ == cudaSuccess ? take_fault(fault_, stream) : status_of(error_);
   }
 
  private:
-  cudaError_t clear(cudaStream_t stream) {
-    const cudaError_t error = cudaMemsetAsync(fault_, 0, sizeof(Fault), stream);
-    return error == cudaSuccess ? cudaStreamSynchronize(stream) : error;
-  }
-
   Fault* fault_ = nullptr;
   cudaError_t error_ = cudaSuccess;
 };

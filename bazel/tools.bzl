@@ -1,0 +1,56 @@
+"""`@tdsl_tools` for a workspace that uses TDSL: the compiler, and what generated code needs. See docs/bazel.md."""
+
+_HOUR = 3600
+
+def _run(ctx, command, **options):
+    done = ctx.execute(command, **options)
+    if done.return_code:
+        fail("{} failed:\n{}{}".format(command, done.stdout, done.stderr))
+
+# In TDSL's own environment, so that it asks nothing of this workspace's toolchain.
+def _built_compiler(ctx):
+    checkout = ctx.path(Label("//:dev")).dirname
+    for folder in ["compiler", "grammar", "runtime", "stdlib"]:
+        ctx.watch_tree(checkout.get_child(folder))
+    ctx.report_progress("Building tdslc; TDSLC can name one that is built already")
+    _run(ctx, [checkout.get_child("dev"), "install", ctx.path("bin")], timeout = _HOUR)
+
+def _link_cuda(ctx):
+    nvcc = ctx.getenv("NVCC") or "nvcc"
+    nvcc = ctx.path(nvcc) if "/" in nvcc else ctx.which(nvcc)
+    if not nvcc or not nvcc.exists:
+        ctx.file("nvcc.sh", "#!/bin/sh\necho 'error: the target cuda needs nvcc, in PATH or named by NVCC' >&2\nexit 1\n")
+        return
+    ctx.file("nvcc.sh", "#!/bin/sh\nexec '{}' \"$@\"\n".format(str(nvcc).replace("'", "'\\''")))
+    ctx.symlink(nvcc.realpath.dirname.dirname.get_child("targets/x86_64-linux"), "cuda")
+
+def _tools_impl(ctx):
+    prebuilt = ctx.attr.tdslc or ctx.getenv("TDSLC")
+    if prebuilt:
+        compiler = ctx.path(prebuilt) if ctx.attr.tdslc else ctx.workspace_root.get_child(prebuilt)
+        if not compiler.exists:
+            fail("there is no compiler at {}".format(compiler))
+        ctx.watch(compiler)
+        ctx.symlink(compiler, "bin/tdslc")
+    else:
+        _built_compiler(ctx)
+    _run(ctx, ["bin/tdslc", "runtime", "-o", "include"])
+    _link_cuda(ctx)
+    ctx.template("BUILD.bazel", Label(":tools.BUILD"), executable = False)
+
+_tools = repository_rule(
+    implementation = _tools_impl,
+    attrs = {"tdslc": attr.label(allow_single_file = True)},
+    configure = True,
+)
+
+def tdsl_tools(name = "tdsl_tools", tdslc = None):
+    """Provides the compiler.
+
+    Args:
+      name: The repository's name, which the rules rely on.
+      tdslc: The label of a built compiler. Without it or `TDSLC`, the checkout's is built.
+    """
+    _tools(name = name, tdslc = tdslc)
+
+tools = module_extension(implementation = lambda _: tdsl_tools())
