@@ -49,7 +49,8 @@ inline bool is_beyond_any_memory(std::initializer_list<int64_t> shape) {
 }
 
 // Checks the arguments' addresses, and that each one written has its memory to itself.
-inline Status check_memory(const char* function, std::initializer_list<Footprint> arguments) {
+template <class Footprints = std::initializer_list<Footprint>>
+Status check_memory(const char* function, const Footprints& arguments) {
   for (const Footprint& one : arguments) {
     if (one.is_empty()) continue;
     if (one.begin == 0)

@@ -15,7 +15,7 @@ class [[nodiscard]] Status {
     kInvalidArgument,  // an entry check failed, and nothing was written
     kOutOfRange,       // a subscript that depends on data; the results are unspecified
     kOutOfMemory,      // too little scratch was given, or none could be had
-    kDeviceError,      // CUDA refused a call
+    kDeviceError,      // CUDA or OpenCL refused a call
   };
 
   Status() { message_[0] = '\0'; }

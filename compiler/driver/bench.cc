@@ -22,15 +22,15 @@ struct Ceilings {
 };
 
 Ceilings measure_ceilings(Device& device) {
-  const std::string source = device.target() == Target::Cpu ? "ceilings.cc" : "ceilings.cu";
+  const std::string source = fmt::format("ceilings{}", source_suffix(device.target()));
   const SharedObject object(device, {{source, harness_file(source)}}, source, SharedObject::Prelude::None);
   const Memory memory = device.allocate(kCopyBytes);
   device.fill(memory.get(), std::byte{1}, kCopyBytes);
   const auto rate = [&](const char* name) {
-    const auto probe = object.function<double(CUstream_st*, void*, size_t)>(name);
+    const auto probe = object.function<double(void*, void*, size_t)>(name);
     double work = 0;
     const Timing timing = time_calls(device, [&](int64_t times) {
-      while (times-- > 0) work = probe(device.stream(), memory.get(), kCopyBytes);
+      while (times-- > 0) work = probe(device.queue(), memory.get(), kCopyBytes);
     });
     return work / timing.seconds;
   };

@@ -55,7 +55,7 @@ Files empty_library(const std::string& file, const std::vector<Target>& targets)
   fmt::print(stderr, "warning: {} exports nothing; write `export def` for an entry point\n", file);
   const std::string text = emit::comment(file + " exports nothing.");
   Files files = {{file + ".h", text}};
-  for (const Target target : targets) files[file + (target == Target::Cpu ? ".cc" : ".cu")] = text;
+  for (const Target target : targets) files[file + std::string(source_suffix(target))] = text;
   return files;
 }
 

@@ -75,13 +75,17 @@ Device& device_for(Target target) {
   static Host host;
   if (target == Target::Cpu) return host;
   // Never destroyed, as the driver may shut down first.
+  if (target == Target::OpenCl) {
+    static Device* opencl = open_opencl().release();
+    return *opencl;
+  }
   static Device* gpu = open_gpu().release();
   return *gpu;
 }
 
 Timing time_calls(Device& device, const std::function<void(int64_t times)>& call) {
   const double seconds = seconds_a_call(device, call);
-  if (device.target() == Target::Cpu || seconds > kShortCallSeconds) return {seconds, false};
+  if (device.target() != Target::Cuda || seconds > kShortCallSeconds) return {seconds, false};
   const Work replay = device.recorded([&] { call(kRecordedCalls); });
   const auto replay_often = [&](int64_t times) {
     while (times-- > 0) replay();

@@ -7,11 +7,9 @@
 
 #include "compiler/base/target.h"
 
-struct CUstream_st;
-
 namespace tdslc::driver {
 
-using Memory = std::shared_ptr<void>;
+using Memory = std::shared_ptr<void>;  // an address, or an OpenCL buffer
 using Work = std::function<void()>;
 
 // Copies and fills are complete when they return, and follow the work queued before them.
@@ -21,7 +19,7 @@ class Device {
 
   virtual Target target() const = 0;
   virtual int compute_capability() const { return 0; }  // 90 for an H100
-  virtual CUstream_st* stream() const { return nullptr; }
+  virtual void* queue() const { return nullptr; }       // a CUDA stream or an OpenCL queue
 
   virtual Memory allocate(size_t bytes) = 0;
   virtual void fill(void* memory, std::byte value, size_t bytes) = 0;
@@ -37,6 +35,7 @@ class Device {
 // Made on first use. Without a GPU, asking for one is a UserError.
 Device& device_for(Target target);
 std::unique_ptr<Device> open_gpu();
+std::unique_ptr<Device> open_opencl();
 
 struct Timing {
   double seconds = 0;  // of one call: the median over several batches of calls made back to back

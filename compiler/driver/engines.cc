@@ -16,7 +16,9 @@ CompileOptions compile_options(const Options& options) {
   return compile;
 }
 
-Target target_of(Engine engine) { return engine == Engine::Cpu ? Target::Cpu : Target::Cuda; }
+Target target_of(Engine engine) {
+  return engine == Engine::Cpu ? Target::Cpu : engine == Engine::OpenCl ? Target::OpenCl : Target::Cuda;
+}
 
 Runner runner_for(const tensor::Function& function, Engine engine, const Options& options) {
   if (engine == Engine::Ref) {

@@ -43,7 +43,7 @@ class Gpu : public Device {
 
   Target target() const override { return Target::Cuda; }
   int compute_capability() const override { return compute_capability_; }
-  CUstream_st* stream() const override { return stream_; }
+  void* queue() const override { return stream_; }
 
   Memory allocate(size_t bytes) override {
     CUdeviceptr memory = 0;

@@ -44,15 +44,15 @@ extern "C" void tdslc_call(tdslc::harness::Call& call, int64_t times) {{
 )";
 
 std::string harness_source(const tensor::Function& function, Target target, bool is_traced) {
-  const std::string where =
-      target == Target::Cpu ? "tdsl::Cpu{call.scratch}" : "tdsl::Cuda{call.stream, call.scratch, call.fault}";
+  const std::string where = fmt::format("tdslc::harness::{}(call)", name_of(target));
   std::vector<std::string> extents = {where}, arguments = {where}, set_extents;
   const auto next = [&](std::string_view accessor) {
     return fmt::format("tdslc::harness::{}(call.arguments[{}])", accessor, arguments.size() - 1);
   };
   const auto view = [&](tensor::TensorId id, std::string_view qualifier) {
     const tensor::Tensor& tensor = function.tensors[id];
-    return next(fmt::format("view<{}{}, {}>", qualifier, emit::cpp_type(tensor.type), tensor.shape.size()));
+    return next(fmt::format("{}view<{}{}, {}>", target == Target::OpenCl ? "buffer_" : "", qualifier,
+                            emit::cpp_type(tensor.type), tensor.shape.size()));
   };
   for (const tensor::Parameter& parameter : function.parameters) {
     if (parameter.kind == Kind::Size) {
@@ -73,7 +73,7 @@ std::string harness_source(const tensor::Function& function, Target target, bool
     arguments.push_back(view(result.tensor, ""));
   }
   return fmt::format(kHarness, fmt::arg("hook", is_traced ? kTraceHook : ""),
-                     fmt::arg("source", target == Target::Cpu ? "program.cc" : "program.cu"),
+                     fmt::arg("source", fmt::format("program{}", source_suffix(target))),
                      fmt::arg("name", emit::cpp_name(function.name)),
                      fmt::arg("sizes", emit::cpp_name(function.name + "_sizes")),
                      fmt::arg("extents", fmt::join(extents, ", ")),
@@ -91,7 +91,7 @@ std::vector<int64_t> extents_of(const harness::Argument& argument, const tensor:
 NativeProgram::NativeProgram(const tensor::Function& function, const loops::Program& program, bool is_traced)
     : function_(function), device_(device_for(program.target)) {
   Files sources = emit::library_files({"program", "program"}, {program});
-  const std::string main = program.target == Target::Cpu ? "harness.cc" : "harness.cu";
+  const std::string main = fmt::format("harness{}", source_suffix(program.target));
   sources["harness.h"] = harness_file("harness.h");
   sources[main] = harness_source(function, program.target, is_traced);
   // The prelude would define the trace's hook away.
@@ -106,7 +106,7 @@ NativeCall::NativeCall(const NativeProgram& program, const Arrays& arguments)
   const tensor::Function& function = program.function_;
   arguments_.resize(function.parameters.size() + function.results.size());
   call_.arguments = arguments_.data();
-  call_.stream = device_.stream();
+  call_.queue = device_.queue();
 
   auto argument = arguments_.begin();
   for (const tensor::Parameter& parameter : function.parameters) {
@@ -126,7 +126,7 @@ NativeCall::NativeCall(const NativeProgram& program, const Arrays& arguments)
     ++argument;
   }
   call_.scratch.data = allocate(call_.scratch.bytes, kPoison);
-  call_.fault = static_cast<tdsl::Fault*>(allocate(sizeof(tdsl::Fault), std::byte{0}));
+  call_.fault = allocate(sizeof(tdsl::Fault), std::byte{0});
 }
 
 void NativeCall::run(int64_t times) {

@@ -137,13 +137,13 @@ std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) 
   const auto set_targets = [&targets = options.targets](const Strings& names) {
     targets.clear();
     for (const std::string& name : std::set(names.begin(), names.end())) {
-      targets.push_back(parse_engine(name, {"cpu", "cuda"}));
+      targets.push_back(parse_engine(name, {"cpu", "cuda", "opencl"}));
     }
   };
-  compile->add_option_function<Strings>("--target", set_targets, "The targets (default: both)")
+  compile->add_option_function<Strings>("--target", set_targets, "The targets (default: cpu,cuda)")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->type_name("cpu,cuda");
+      ->type_name("cpu,cuda,opencl");
   compile->add_option("--namespace", options.cpp_namespace, "The C++ namespace (default: FILE's name)")
       ->type_name("NAME");
   compile->add_flag("--runtime", options.write_runtime, "Write the runtime's headers there too");
@@ -153,22 +153,22 @@ std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) 
   declare("check", check_command, "Print each export's inferred signature, or the errors").reads_source();
 
   Command run = declare("run", run_command, "Run an export on the given arguments");
-  run.reads_source().takes_values().runs_on({"cpu", "cuda", "ref", "cuda-sim"}).compiles();
+  run.reads_source().takes_values().runs_on({"cpu", "cuda", "opencl", "ref", "cuda-sim"}).compiles();
   run->add_option("-o", options.output_folder, "Write DIR/<name>.npy for each result, and print nothing")
       ->type_name("DIR");
   run->add_flag("--trace", options.trace, "Print each local's range of values, and each kernel's time");
 
   Command test = declare("test", test_command, "Compare a target with the reference, on random data");
-  test.reads_source().takes_values().runs_on({"cpu", "cuda", "cuda-sim"}).compiles().draws_inputs();
+  test.reads_source().takes_values().runs_on({"cpu", "cuda", "opencl", "cuda-sim"}).compiles().draws_inputs();
   test.takes_engine("--against", options.against, {"ref", "cpu"},
                     "What to compare with; cpu is quick at large sizes");
 
   Command bench = declare("bench", bench_command, "Time an export, beside this machine's ceilings");
-  bench.reads_source().takes_values().runs_on({"cpu", "cuda"}).compiles().draws_inputs();
+  bench.reads_source().takes_values().runs_on({"cpu", "cuda", "opencl"}).compiles().draws_inputs();
   bench->add_flag("--json", options.json, "Print a JSON object, without the ceilings");
 
   Command explain = declare("explain", explain_command, "Show what is stored, what is fused, and why");
-  explain.reads_source().runs_on({"cpu", "cuda", "cuda-sim"}).compiles();
+  explain.reads_source().runs_on({"cpu", "cuda", "opencl", "cuda-sim"}).compiles();
   CLI::Option* stage = explain->add_option("--stage", options.stage, "Print one level of the compiler")
                            ->check(CLI::IsMember({"ast", "tensor", "plan", "loops"}).description(""))
                            ->type_name("ast|tensor|plan|loops");
@@ -218,7 +218,8 @@ void describe_syntax(const CLI::App& app, Options& options) {
 int dispatch(std::vector<std::string> arguments) {
   Options options;
   CLI::App app(
-      "Compiles TDSL tensor programs to C++ and CUDA.\n`tdslc COMMAND --help` lists a command's flags.",
+      "Compiles TDSL tensor programs to C++, CUDA and OpenCL.\n`tdslc COMMAND --help` lists a command's "
+      "flags.",
       "tdslc");
   app.require_subcommand(1);
   const std::map<std::string, Action> actions = declare_commands(app, options);

@@ -10,7 +10,7 @@
 namespace tdslc::driver {
 
 // What runs a program. CudaSim interprets the GPU's Loop IR on the host.
-enum class Engine : uint8_t { Ref, Cpu, Cuda, CudaSim };
+enum class Engine : uint8_t { Ref, Cpu, Cuda, CudaSim, OpenCl };
 
 using Sizes = std::map<std::string, int64_t>;
 
@@ -47,8 +47,11 @@ struct Options {
   std::map<std::string, std::map<std::string, std::string>> syntax;
 };
 
-inline const std::map<std::string, Engine> kEngines = {
-    {"ref", Engine::Ref}, {"cpu", Engine::Cpu}, {"cuda", Engine::Cuda}, {"cuda-sim", Engine::CudaSim}};
+inline const std::map<std::string, Engine> kEngines = {{"ref", Engine::Ref},
+                                                       {"cpu", Engine::Cpu},
+                                                       {"cuda", Engine::Cuda},
+                                                       {"cuda-sim", Engine::CudaSim},
+                                                       {"opencl", Engine::OpenCl}};
 
 inline std::string name_of(Engine engine) {
   for (const auto& [name, each] : kEngines) {

@@ -47,7 +47,7 @@ std::string key_of(const Files& files) {
 
 class Compiler {
  public:
-  explicit Compiler(const Device& device) : is_cuda_(device.target() == Target::Cuda) {
+  explicit Compiler(const Device& device) : target_(device.target()), is_cuda_(target_ == Target::Cuda) {
     Command program = is_cuda_ ? words_of("NVCC", "nvcc") : words_of("CXX", "c++");
     if (program[0].find('/') != std::string::npos) program[0] = absolute_path(program[0]);
     if (is_cuda_) {
@@ -57,6 +57,10 @@ class Compiler {
                  Command{"-std=c++17", "-O2", "-Xcompiler=-fPIC",
                          fmt::format("-gencode=arch=compute_{0},code=sm_{0}", architecture)} +
                  words_of("TDSL_NVCCFLAGS");
+    } else if (target_ == Target::OpenCl) {
+      // The host's share is a few calls a kernel, which optimizing would only take longer to compile.
+      command_ = program + Command{"-std=c++17", "-fPIC", "-pipe", "-pthread"} + words_of("TDSL_CXXFLAGS");
+      libraries_ = {"-lOpenCL"};
     } else {
       command_ = program + Command{"-std=c++17", "-O2", "-march=native", "-fopenmp", "-fPIC", "-pipe"} +
                  words_of("TDSL_CXXFLAGS");
@@ -80,10 +84,14 @@ class Compiler {
       write_files(folder, sources);
       const Command prelude =
           with_prelude && !is_cuda_ ? Command{"-include", precompiled_prelude()} : Command{};
-      const Finished built = run(command_ + prelude + Command{"-shared", main, "-o", "built.so"}, folder);
+      const Finished built =
+          run(command_ + prelude + Command{"-shared", main, "-o", "built.so"} + libraries_, folder);
       if (built.succeeded) return;
       const std::string problem =
           fmt::format("{} failed on {}/{}:\n{}", command_[0], folder, main, built.output);
+      if (built.output.find("CL/cl.h") != std::string::npos ||
+          built.output.find("-lOpenCL") != std::string::npos)
+        fail(problem + advice());
       // A message with a line number is about the code. Any other is about the machine: a full disk, say.
       if (built.output.find(is_cuda_ ? "): error" : ": error: ") == std::string::npos) fail(problem);
       throw InternalError(problem);
@@ -93,7 +101,7 @@ class Compiler {
  private:
   std::string precompiled_prelude() const {
     const std::string folder = cached_folder("prelude", identity_, [&](const std::string& each) {
-      write_files(each, {{"prelude.h", "#include \"runtime/cpu/kernel.h\"\n"}});
+      write_files(each, {{"prelude.h", fmt::format("#include \"runtime/{}/kernel.h\"\n", name_of(target_))}});
       const Finished built =
           run(command_ + Command{"-xc++-header", "prelude.h", "-o", "prelude.h.gch"}, each);
       if (!built.succeeded)
@@ -103,6 +111,10 @@ class Compiler {
   }
 
   std::string advice() const {
+    if (target_ == Target::OpenCl) {
+      return "--target opencl needs a C++17 compiler, as c++ or named by CXX, that finds OpenCL's headers "
+             "and libOpenCL";
+    }
     return is_cuda_ ? "--target cuda needs the CUDA toolkit's nvcc, in PATH or named by NVCC"
                     : "--target cpu needs a C++17 compiler with OpenMP, as c++ or named by CXX; --target ref "
                       "needs none";
@@ -112,8 +124,9 @@ class Compiler {
     return run_process(command, folder, advice());
   }
 
+  Target target_;
   bool is_cuda_;
-  Command command_;
+  Command command_, libraries_;
   std::string identity_;
 };
 

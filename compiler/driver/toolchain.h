@@ -17,7 +17,7 @@ std::string harness_file(std::string_view name);
 // Stays loaded until the process ends.
 class SharedObject {
  public:
-  enum class Prelude : uint8_t { None, Precompiled };  // whether runtime/cpu/kernel.h is included first
+  enum class Prelude : uint8_t { None, Precompiled };  // whether the target's kernel.h is included first
 
   // Compiles `main`, which is one of the sources and may include the others and the runtime. Builds are
   // cached.

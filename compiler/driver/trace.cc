@@ -107,7 +107,7 @@ void print_kernels(const tensor::Function& function, const Arrays& arguments, co
 
 void print_trace(const tensor::Function& function, const Arrays& arguments, const Options& options) {
   print_locals(function, arguments);
-  if (options.target == Engine::Cpu || options.target == Engine::Cuda)
+  if (options.target != Engine::Ref && options.target != Engine::CudaSim)
     print_kernels(function, arguments, options);
 }
 

@@ -14,8 +14,6 @@ namespace tdslc::emit {
 using tensor::Op;
 using tensor::Value;
 
-namespace {
-
 std::string signed_literal(int64_t value) {
   // The most negative number has no literal: its magnitude does not fit.
   const bool is_lowest =
@@ -23,15 +21,21 @@ std::string signed_literal(int64_t value) {
   return is_lowest ? fmt::format("({} - 1)", value + 1) : fmt::to_string(value);
 }
 
-std::string float_literal(Type type, double value) {
-  if (std::isnan(value)) return fmt::format("tdsl::not_a_number<{}>()", cpp_type(type));
-  if (std::isinf(value)) return fmt::format("{}tdsl::infinity<{}>()", value < 0 ? "-" : "", cpp_type(type));
+std::string finite_literal(Type type, double value) {
   std::string digits = type == Type::F32 ? fmt::to_string(static_cast<float>(value)) : fmt::to_string(value);
   if (digits.find_first_of(".e") == std::string::npos) digits += ".0";
   return type == Type::F32 ? digits + "f" : digits;
 }
 
-std::string literal(Value constant) {
+namespace {
+
+std::string float_literal(Type type, double value) {
+  if (std::isnan(value)) return fmt::format("tdsl::not_a_number<{}>()", cpp_type(type));
+  if (std::isinf(value)) return fmt::format("{}tdsl::infinity<{}>()", value < 0 ? "-" : "", cpp_type(type));
+  return finite_literal(type, value);
+}
+
+std::string cpp_literal(Value constant) {
   const Type type = constant.type();
   if (type == Type::Bool) return constant.integer() != 0 ? "true" : "false";
   if (type == Type::I32) return signed_literal(constant.integer());
@@ -45,7 +49,22 @@ std::string literal(Value constant) {
   return widened(type) == type ? real : fmt::format("{}({})", cpp_type(type), real);
 }
 
+class CppDialect : public Dialect {
+ public:
+  std::string literal(Value constant) const override { return cpp_literal(constant); }
+  std::string index_literal(int64_t value) const override { return "int64_t{" + signed_literal(value) + "}"; }
+  std::string call(Op op, Type result, Type /*operand*/, std::vector<std::string> arguments) const override {
+    const std::string to = op == Op::Cast || op == Op::Bitcast ? fmt::format("<{}>", cpp_type(result)) : "";
+    return fmt::format("tdsl::{}{}({})", name_of(op), to, fmt::join(arguments, ", "));
+  }
+};
+
 }  // namespace
+
+const Dialect& cpp_dialect() {
+  static const CppDialect dialect;
+  return dialect;
+}
 
 std::string Scope::Text::at_least(Precedence wanted) const {
   return precedence >= wanted ? text : "(" + text + ")";
@@ -121,8 +140,8 @@ Scope::Text Scope::print(sym::Expr expr, bool divides_naturals) const {
 }
 
 Scope::Text Scope::print_typed(sym::Expr expr, bool divides_naturals) const {
-  const Text text = print(expr, divides_naturals);
-  return expr.constant() ? Text{"int64_t{" + text.text + "}"} : text;
+  const auto constant = expr.constant();
+  return constant ? Text{dialect_->index_literal(*constant)} : print(expr, divides_naturals);
 }
 
 Scope::Text Scope::print_atom(sym::Expr expr, bool divides_naturals) const {
@@ -141,19 +160,20 @@ Scope::Text Scope::print_atom(sym::Expr expr, bool divides_naturals) const {
                         print(atom.right, divides_naturals).at_least(Precedence::Unary)),
             Precedence::Product};
   }
-  const std::string_view function = atom.kind == FloorDiv ? "floordiv"
-                                    : atom.kind == Mod    ? "mod"
-                                    : atom.kind == Min    ? "min"
-                                                          : "max";
-  return {fmt::format("tdsl::{}({}, {})", function, print_typed(atom.left, divides_naturals).text,
-                      print_typed(atom.right, divides_naturals).text)};
+  const Op op = atom.kind == FloorDiv ? Op::FloorDiv
+                : atom.kind == Mod    ? Op::Mod
+                : atom.kind == Min    ? Op::Min
+                                      : Op::Max;
+  return {dialect_->call(
+      op, Type::I64, Type::I64,
+      {print_typed(atom.left, divides_naturals).text, print_typed(atom.right, divides_naturals).text})};
 }
 
 Scope::Text Scope::print(Value value) const {
   if (const auto leaf = leaves_.find(value); leaf != leaves_.end()) return {leaf->second.first};
   switch (value.op()) {
     case Op::Constant: {
-      const std::string text = literal(value);
+      const std::string text = dialect_->literal(value);
       return {text, text[0] == '-' ? Precedence::Unary : Precedence::Primary};
     }
     case Op::Index:
@@ -165,14 +185,11 @@ Scope::Text Scope::print(Value value) const {
     case Op::State:
       throw InternalError(fmt::format("generated code has no name for a {}", name_of(value.op())));
     case Op::Select:
-      if (is_vector(value)) return print_call("select", value);
+      if (is_vector(value)) return print_call(value);
       return {fmt::format("{} ? {} : {}", print(value[0]).at_least(Precedence::Logic),
                           print(value[1]).at_least(Precedence::Logic),
                           print(value[2]).at_least(Precedence::Logic)),
               Precedence::Conditional};
-    case Op::Cast:
-    case Op::Bitcast:
-      return print_call(fmt::format("{}<{}>", name_of(value.op()), cpp_type(value.type())), value);
     case Op::And:
     case Op::Or:
     case Op::Xor:
@@ -191,7 +208,7 @@ Scope::Text Scope::print(Value value) const {
       if (is_float(value.type())) return print_arithmetic(value);
       [[fallthrough]];
     default:
-      return print_call(std::string(name_of(value.op())), value);
+      return print_call(value);
   }
 }
 
@@ -237,10 +254,10 @@ Scope::Text Scope::print_arithmetic(Value value) const {
           own};
 }
 
-Scope::Text Scope::print_call(const std::string& function, Value value) const {
+Scope::Text Scope::print_call(Value value) const {
   std::vector<std::string> arguments;
   for (const Value operand : value.operands()) arguments.push_back(print(operand).text);
-  return {fmt::format("tdsl::{}({})", function, fmt::join(arguments, ", "))};
+  return {dialect_->call(value.op(), value.type(), value[0].type(), std::move(arguments))};
 }
 
 }  // namespace tdslc::emit

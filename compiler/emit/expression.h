@@ -5,15 +5,34 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "compiler/emit/names.h"
 #include "compiler/tensor/value.h"
 
 namespace tdslc::emit {
 
-// The names in one C++ function, and the expressions over them.
+// What differs between C++ and OpenCL C. Each text binds at least as tightly as a unary operator.
+class Dialect {
+ public:
+  virtual ~Dialect() = default;
+  virtual std::string literal(tensor::Value constant) const = 0;
+  virtual std::string index_literal(int64_t value) const = 0;
+  // An operation that no operator stands for. `operand` is the first one's type.
+  virtual std::string call(tensor::Op op, Type result, Type operand,
+                           std::vector<std::string> arguments) const = 0;
+};
+const Dialect& cpp_dialect();
+
+std::string signed_literal(int64_t value);
+std::string finite_literal(Type type, double value);  // of f32 or f64
+
+// The names in one function, and the expressions over them.
 class Scope {
  public:
+  Scope() = default;
+  explicit Scope(const Dialect& dialect) : dialect_(&dialect) {}
+
   Names& names() { return names_; }
 
   // Gives a sym variable its identifier. An index that is known not to be negative divides more cheaply.
@@ -46,8 +65,9 @@ class Scope {
   Text print_logic(tensor::Value value) const;
   Text print_comparison(tensor::Value value) const;
   Text print_arithmetic(tensor::Value value) const;
-  Text print_call(const std::string& function, tensor::Value value) const;
+  Text print_call(tensor::Value value) const;
 
+  const Dialect* dialect_ = &cpp_dialect();
   Names names_;
   std::map<sym::Expr, std::string> variables_;
   std::set<sym::Expr> naturals_;

@@ -7,6 +7,7 @@
 #include "compiler/emit/interface.h"
 #include "compiler/emit/kernel.h"
 #include "compiler/emit/matrix.h"
+#include "compiler/emit/opencl_program.h"
 #include "compiler/loops/walk.h"
 
 namespace tdslc::emit {
@@ -27,7 +28,10 @@ std::string site_text(const tensor::CheckSite& site) {
 class HostWriter {
  public:
   HostWriter(Source& source, const Program& program)
-      : source_(source), program_(program), is_gpu_(program.target != Target::Cpu) {}
+      : source_(source),
+        program_(program),
+        is_gpu_(program.target != Target::Cpu),
+        is_opencl_(program.target == Target::OpenCl) {}
 
   void write() {
     write_kernels();
@@ -40,6 +44,12 @@ class HostWriter {
     out.line("");
     entry.define_sizes_function(out);
     out.line("");
+    if (is_opencl_) {
+      out.open("{} {{", entry.init_signature(""));
+      out.line("return tdsl::opencl::Queue(target, {}, log).status();", opencl_program_);
+      out.close();
+      out.line("");
+    }
     for (const int buffer : used_scratch_) use(program_.buffers[buffer].scratch_offset);
     entry.open_call(out, used_);
     write_preparations(out);
@@ -53,7 +63,12 @@ class HostWriter {
     std::vector<std::string> arguments;
     for (const int buffer : parameters.buffers) arguments.push_back(pointer_to(buffer));
     for (const sym::Expr number : parameters.numbers) arguments.push_back(print(number));
-    for (const Value uniform : parameters.uniforms) arguments.push_back(print(uniform));
+    for (const Value uniform : parameters.uniforms) {
+      // OpenCL copies an argument's bytes, whatever the parameter's type.
+      arguments.push_back(is_opencl_
+                              ? fmt::format("static_cast<{}>({})", cpp_type(uniform.type()), print(uniform))
+                              : print(uniform));
+    }
     if (!parameters.sites.empty()) arguments.emplace_back(is_gpu_ ? "target.fault" : "&fault");
     for (const int site : parameters.sites) arguments.push_back(sites_.at(site));
     if (is_gpu_) {
@@ -65,8 +80,9 @@ class HostWriter {
                         std::back_inserter(arguments));
       const std::string shared =
           parameters.shared_bytes == 0 ? "" : fmt::format(", {}", parameters.shared_bytes);
-      arguments.insert(arguments.begin(), {name, fmt::format("{{{}, {}{}}}", print(launch.tasks),
-                                                             print(launch.threads), shared)});
+      const std::string kernel = is_opencl_ ? string_literal(name) : name;
+      arguments.insert(arguments.begin(), {kernel, fmt::format("{{{}, {}{}}}", print(launch.tasks),
+                                                               print(launch.threads), shared)});
       body_.list("queue.launch(", arguments, ");");
     } else {
       arguments.insert(arguments.end(), {"first", "last"});
@@ -100,7 +116,7 @@ class HostWriter {
   }
 
   void operator()(const Loop& loop) {
-    if (loop.flag && is_gpu_) {
+    if (loop.flag && program_.target == Target::Cuda) {
       source_.headers.insert("runtime/cuda/repeat.h");
       body_.open("tdsl::repeat_while(queue, {}, [&](tdsl::Queue& queue) {{", pointer_to(*loop.flag));
       const bool was_captured = std::exchange(is_captured_, true);
@@ -108,7 +124,9 @@ class HostWriter {
       is_captured_ = was_captured;
       return body_.close("});");
     }
-    if (loop.flag) {
+    if (loop.flag && is_opencl_) {
+      body_.open("while (queue.read({})) {{", pointer_to(*loop.flag));
+    } else if (loop.flag) {
       body_.open("while (*{}) {{", pointer_to(*loop.flag));
     } else {
       body_.open("for (int64_t {0} = {1}; {0} < {2}; ++{0}) {{", scope_.bind(loop.range.index),
@@ -128,10 +146,13 @@ class HostWriter {
   }
 
   void write_kernels() {
+    OpenClProgram opencl;
     for_each_launch(program_.steps, [&](const Launch& launch) {
-      const std::string name = source_.names.fresh(launch.kernel.name);
-      source_.kernels.line("");
-      kernels_[&launch] = {name, write_kernel(source_.kernels, program_, launch.kernel, name)};
+      // The ending keeps a name such as add_sat apart from OpenCL's own functions.
+      const std::string name = source_.names.fresh(launch.kernel.name + (is_opencl_ ? "_kernel" : ""));
+      if (!is_opencl_) source_.kernels.line("");
+      kernels_[&launch] = {name, is_opencl_ ? opencl.add_kernel(program_, launch.kernel, name)
+                                            : write_kernel(source_.kernels, program_, launch.kernel, name)};
       add_matrix_headers(launch.kernel, source_.headers);
       for (const int site : kernels_[&launch].second.sites) {
         has_checks_ = true;
@@ -141,6 +162,9 @@ class HostWriter {
                              string_literal(site_text(program_.plan.function.sites[site])));
       }
     });
+    if (!is_opencl_) return;
+    opencl_program_ = source_.names.fresh("kProgram");
+    opencl.define(source_.kernels, opencl_program_, program_.plan.function.name);
   }
 
   void name_buffers(const Entry& entry) {
@@ -159,21 +183,29 @@ class HostWriter {
   }
 
   void write_preparations(Writer& out) const {
-    if (has_checks_)
+    if (has_checks_ && is_opencl_) {
+      out.line("if (auto status = tdsl::opencl::check_fault(target, {}); !status.ok()) return status;",
+               string_literal(program_.plan.function.name));
+    } else if (has_checks_) {
       out.lines(is_gpu_ ? "if (target.fault == nullptr) return tdsl::needs_fault(" +
                               string_literal(program_.plan.function.name) + ");"
                         : "tdsl::Fault fault;");
+    }
+    if (is_opencl_) {
+      out.line("tdsl::opencl::Queue queue(target, {});", opencl_program_);
+      out.line("if (!queue.ok()) return queue.status();");
+    }
     if (!used_scratch_.empty()) {
-      out.line("tdsl::{}Scratch scratch;", is_gpu_ ? "Cuda" : "Cpu");
+      out.line("tdsl::{}Scratch scratch;", is_opencl_ ? "OpenCl" : is_gpu_ ? "Cuda" : "Cpu");
       out.line(
           "if (auto status = scratch.acquire(target, sizes.scratch_bytes); !status.ok()) return status;");
     }
     for (const int number : used_scratch_) {
       const Buffer& buffer = program_.buffers[number];
-      out.line("[[maybe_unused]] auto* {} = tdsl::in_scratch<{}>(scratch.data(), {});", pointers_[number],
+      out.line("[[maybe_unused]] auto {} = tdsl::in_scratch<{}>(scratch.data(), {});", pointers_[number],
                cpp_type(buffer.type), scope_(buffer.scratch_offset));
     }
-    if (is_gpu_) out.line("tdsl::Queue queue(target.stream);");
+    if (program_.target == Target::Cuda) out.line("tdsl::Queue queue(target.stream);");
     out.line("");
   }
 
@@ -217,7 +249,8 @@ class HostWriter {
 
   Source& source_;
   const Program& program_;
-  bool is_gpu_;
+  bool is_gpu_, is_opencl_;
+  std::string opencl_program_;  // its constant's name
   Scope scope_;
   Writer body_;
   std::map<const Launch*, std::pair<std::string, KernelParameters>> kernels_;

@@ -19,9 +19,8 @@ bool is_view(const Parameter& parameter) {
   return parameter.kind == Parameter::Kind::Input || parameter.kind == Parameter::Kind::Inout;
 }
 
-std::string view_type(const Tensor& tensor, bool is_written) {
-  return fmt::format("tdsl::View<{}{}, {}>", is_written ? "" : "const ", cpp_type(tensor.type),
-                     tensor.shape.size());
+std::string type_of(Target target) {
+  return target == Target::Cpu ? "tdsl::Cpu" : target == Target::Cuda ? "tdsl::Cuda" : "tdsl::OpenCl";
 }
 
 std::vector<std::string> printed(const Scope& scope, const std::vector<sym::Expr>& shape) {
@@ -48,7 +47,7 @@ Entry::Entry(const loops::Program& program, Names taken)
       function_(program.plan.function),
       name_(cpp_name(function_.name)),
       quoted_name_(string_literal(function_.name)),
-      target_type_(program.target == Target::Cpu ? "tdsl::Cpu" : "tdsl::Cuda") {
+      target_type_(type_of(program.target)) {
   scope_.names() = std::move(taken);
   bind_machine(scope_, program);
   for (const char* own :
@@ -68,6 +67,16 @@ Entry::Entry(const loops::Program& program, Names taken)
 
 const std::string& Entry::argument_of(const plan::Buffer& buffer) const {
   return (buffer.kind == plan::Buffer::Kind::Result ? results_ : parameters_)[buffer.position];
+}
+
+std::string Entry::view_type(const Tensor& tensor, bool is_written) const {
+  return fmt::format("tdsl::{}View<{}{}, {}>", program_.target == Target::OpenCl ? "Buffer" : "",
+                     is_written ? "" : "const ", cpp_type(tensor.type), tensor.shape.size());
+}
+
+std::string Entry::init_signature(std::string_view log_default) const {
+  return fmt::format("tdsl::Status {}(const tdsl::OpenCl& target, std::string* log{})",
+                     cpp_name(function_.name + "_init"), log_default);
 }
 
 std::vector<std::string> Entry::call_parameters(bool with_defaults) const {
@@ -115,6 +124,7 @@ void Entry::declare(Writer& out) const {
   }
   out.list(fmt::format("{} {}(", sizes_type(), cpp_name(function_.name + "_sizes")), sizes_parameters(),
            ");");
+  if (program_.target == Target::OpenCl) out.line("{};", init_signature(" = nullptr"));
 }
 
 void Entry::declare_with_defaults(Writer& out) const {
@@ -307,7 +317,8 @@ void Entry::open_call(Writer& out, const std::set<sym::Expr>& used_sizes) const 
     check_extents(out, result.name, function_.tensors[result.tensor], results_[k] + ".extents()", false);
     footprints.push_back(fmt::format("{{{}, {}}}", string_literal(result.name), results_[k]));
   }
-  out.list(fmt::format("if (auto status = tdsl::check_memory({}, {{", quoted_name_), footprints,
+  const std::string_view check = program_.target == Target::OpenCl ? "opencl::check_buffers" : "check_memory";
+  out.list(fmt::format("if (auto status = tdsl::{}({}, {{", check, quoted_name_), footprints,
            "}); !status.ok()) return status;");
 }
 

@@ -17,6 +17,8 @@ class Entry {
 
   void declare(Writer& out) const;
   void define_sizes_function(Writer& out) const;
+  // OpenCL's function that builds the program ahead of a call.
+  std::string init_signature(std::string_view log_default) const;
   // Up to the first launch. `sizes` then holds what the sizes function gave.
   void open_call(Writer& out, const std::set<sym::Expr>& used_sizes) const;
 
@@ -28,6 +30,7 @@ class Entry {
   std::vector<std::string> call_parameters(bool with_defaults) const;
   std::vector<std::string> sizes_parameters() const;
   std::string sizes_type() const;
+  std::string view_type(const tensor::Tensor& tensor, bool is_written) const;
   std::string extents_of(const std::vector<sym::Expr>& shape) const;
   void declare_with_defaults(Writer& out) const;
   void bind_sizes(Writer& out, bool from_views, std::set<sym::Expr> used) const;

@@ -33,7 +33,8 @@ class KernelWriter {
   }
 
   KernelParameters write(const std::string& name) {
-    write_heading();
+    write_heading(out_, kernel_);
+    parameters_ = parameters_of(program_, kernel_);
     const std::string bounds = kernel_.resident_blocks == 0
                                    ? fmt::to_string(kernel_.max_threads)
                                    : fmt::format("{}, {}", kernel_.max_threads, kernel_.resident_blocks);
@@ -192,53 +193,25 @@ class KernelWriter {
     for (const Statement& statement : block) std::visit(*this, statement);
   }
 
-  void write_heading() {
-    for (size_t k = 0; k < std::min(kernel_.statements.size(), kMostStatements); ++k) {
-      const std::string& text = kernel_.statements[k];
-      out_.lines(comment(text.size() <= kLongestStatement
-                             ? text
-                             : text.substr(0, text.rfind(' ', kLongestStatement)) + " ..."));
-    }
-    if (kernel_.statements.size() > kMostStatements)
-      out_.line("// ... and {} more", kernel_.statements.size() - kMostStatements);
-    out_.line("//");
-    out_.lines(comment(kernel_.schedule + "."));
-  }
-
   std::vector<std::string> declare_parameters() {
     std::vector<std::string> declared;
     for (const int memory : interface_.memories) {
       const Memory& source = kernel_.memories[memory];
       if (source.space != Memory::Space::Global) continue;
-      parameters_.buffers.push_back(source.buffer);
       declared.push_back(fmt::format("{}{}* __restrict__ {}",
                                      interface_.written.contains(memory) ? "" : "const ",
                                      cpp_type(source.type), memories_[memory]));
     }
-    std::set<sym::Expr> numbers = interface_.numbers;
-    for_each_statement(kernel_.body, [&](const Statement& statement, const Parts&) {
-      const auto* check = std::get_if<Check>(&statement);
-      if (check == nullptr) return;
-      sites_[check->site] = "";
-      std::ranges::copy(program_.plan.function.sites[check->site].extent.variables(),
-                        std::inserter(numbers, numbers.end()));
-    });
-    for (const sym::Expr number : numbers) {
-      if (number == program_.cpu_lanes || number == program_.cpu_registers) continue;
-      parameters_.numbers.push_back(number);
-      declared.push_back("int64_t " + scope_.bind(number));
-    }
+    for (const sym::Expr number : parameters_.numbers) declared.push_back("int64_t " + scope_.bind(number));
     for (const Uniform& uniform : kernel_.uniforms) {
       const std::string name = scope_.names().fresh(kernel_.variables[uniform.variable].name);
       scope_.bind(leaf(uniform.variable), name, false);
-      parameters_.uniforms.push_back(uniform.value);
       declared.push_back(fmt::format("{} {}", cpp_type(uniform.value.type()), name));
     }
-    if (!sites_.empty()) declared.push_back("tdsl::Fault* " + (fault_ = scope_.names().fresh("fault")));
-    for (auto& [site, name] : sites_) {
-      parameters_.sites.push_back(site);
-      declared.push_back("const char* " + (name = scope_.names().fresh("site")));
-    }
+    if (!parameters_.sites.empty())
+      declared.push_back("tdsl::Fault* " + (fault_ = scope_.names().fresh("fault")));
+    for (const int site : parameters_.sites)
+      declared.push_back("const char* " + (sites_[site] = scope_.names().fresh("site")));
     if (is_gpu_) {
       std::ranges::copy(matrix_parameters(context()), std::back_inserter(declared));
     } else {
@@ -346,6 +319,42 @@ class KernelWriter {
 };
 
 }  // namespace
+
+void write_heading(Writer& out, const Kernel& kernel) {
+  for (size_t k = 0; k < std::min(kernel.statements.size(), kMostStatements); ++k) {
+    const std::string& text = kernel.statements[k];
+    out.lines(comment(text.size() <= kLongestStatement
+                          ? text
+                          : text.substr(0, text.rfind(' ', kLongestStatement)) + " ..."));
+  }
+  if (kernel.statements.size() > kMostStatements)
+    out.line("// ... and {} more", kernel.statements.size() - kMostStatements);
+  out.line("//");
+  out.lines(comment(kernel.schedule + "."));
+}
+
+KernelParameters parameters_of(const Program& program, const Kernel& kernel) {
+  KernelParameters parameters;
+  Interface interface = interface_of(kernel);
+  for (const int memory : interface.memories) {
+    if (kernel.memories[memory].space == Memory::Space::Global)
+      parameters.buffers.push_back(kernel.memories[memory].buffer);
+  }
+  std::set<int> sites;
+  for_each_statement(kernel.body, [&](const Statement& statement, const Parts&) {
+    if (const auto* check = std::get_if<Check>(&statement)) sites.insert(check->site);
+  });
+  for (const int site : sites) {
+    parameters.sites.push_back(site);
+    for (const sym::Expr size : program.plan.function.sites[site].extent.variables())
+      interface.numbers.insert(size);
+  }
+  for (const sym::Expr number : interface.numbers) {
+    if (number != program.cpu_lanes && number != program.cpu_registers) parameters.numbers.push_back(number);
+  }
+  for (const Uniform& uniform : kernel.uniforms) parameters.uniforms.push_back(uniform.value);
+  return parameters;
+}
 
 void bind_machine(Scope& scope, const Program& program) {
   scope.bind(program.cpu_lanes, scope.names().fresh("kLanes"));

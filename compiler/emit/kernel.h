@@ -19,6 +19,12 @@ struct KernelParameters {
   int64_t shared_bytes = 0;  // to ask for at the launch
 };
 
+KernelParameters parameters_of(const loops::Program& program,
+                               const loops::Kernel& kernel);  // but shared_bytes
+
+// The source that a kernel computes, and its schedule, as a comment.
+void write_heading(Writer& out, const loops::Kernel& kernel);
+
 // What the printer of Matrix statements may use.
 struct KernelContext {
   const loops::Program& program;

@@ -1,5 +1,7 @@
 #include "compiler/emit/library.h"
 
+#include <algorithm>
+
 #include "compiler/base/diagnostic.h"
 #include "compiler/base/error.h"
 #include "compiler/emit/c_entry.h"
@@ -35,11 +37,11 @@ Names export_names(const std::vector<loops::Program>& programs) {
 }
 
 std::string header(const LibraryName& name, const std::vector<loops::Program>& programs, const Names& taken) {
+  const bool has_opencl = std::ranges::count(programs, Target::OpenCl, &loops::Program::target) > 0;
   Writer out;
-  out.lines(banner(name) +
-            "#pragma once\n\n#include \"runtime/c.h\"\n\n#ifdef __cplusplus\n#include "
-            "\"runtime/tdsl.h\"\n\nnamespace " +
-            name.cpp_namespace + " {");
+  out.lines(banner(name) + "#pragma once\n\n#include \"runtime/c.h\"\n\n#ifdef __cplusplus");
+  out.line("#include \"runtime/{}.h\"\n\nnamespace {} {{", has_opencl ? "opencl/target" : "tdsl",
+           name.cpp_namespace);
   std::set<std::string> declared;
   for (const loops::Program& first : programs) {
     const tensor::Function& function = first.plan.function;
@@ -94,7 +96,7 @@ std::map<std::string, std::string> library_files(const LibraryName& name,
   const Names taken = export_names(programs);
   std::map<std::string, std::string> files = {{name.file + ".h", header(name, programs, taken)}};
   for (const loops::Program& program : programs) {
-    const std::string file = name.file + (program.target == Target::Cpu ? ".cc" : ".cu");
+    const std::string file = name.file + std::string(source_suffix(program.target));
     if (!files.contains(file)) files[file] = source(name, programs, program.target, taken);
   }
   return files;

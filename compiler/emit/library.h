@@ -20,7 +20,7 @@
 namespace tdslc::emit {
 
 struct LibraryName {
-  std::string file;           // "layers.tdsl" gives layers.tdsl.h, layers.tdsl.cc and layers.tdsl.cu
+  std::string file;           // "layers.tdsl" gives layers.tdsl.h, and a source for each target
   std::string cpp_namespace;  // valid C++; may be nested
 };
 

@@ -87,7 +87,9 @@ std::string comment(std::string_view text) {
 }
 
 std::string Names::fresh(std::string_view wanted) {
-  const std::string stem = cpp_name(wanted);
+  std::string stem = cpp_name(wanted);
+  if (std::ranges::any_of(avoided_, [&](const std::string& prefix) { return stem.starts_with(prefix); }))
+    stem.insert(0, "v");
   std::string name = stem;
   const std::string_view joint =
       std::isdigit(static_cast<unsigned char>(stem.back())) != 0 || may_be_a_macro(stem + "22") ? "_v" : "";

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "compiler/base/type.h"
 
@@ -21,10 +22,13 @@ std::string comment(std::string_view text);
 class Names {
  public:
   std::string fresh(std::string_view wanted);
+  // No name will begin so.
+  void avoid_prefix(std::string_view prefix) { avoided_.emplace_back(prefix); }
 
  private:
   std::set<std::string> taken_;
   std::map<std::string, int> copies_;
+  std::vector<std::string> avoided_;
 };
 
 }  // namespace tdslc::emit

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "runtime/opencl/target.h"
 #include "runtime/tdsl.h"
 
 namespace tdslc::harness {
@@ -20,8 +21,8 @@ struct Argument {
 struct Call {
   Argument* arguments = nullptr;  // the parameters, then the results
   tdsl::Scratch scratch;
-  CUstream_st* stream = nullptr;
-  tdsl::Fault* fault = nullptr;
+  void* queue = nullptr;
+  void* fault = nullptr;
   void (*kernel_done)(void* listener, const char* kernel) = nullptr;
   void* listener = nullptr;
   tdsl::Status status;
@@ -30,6 +31,17 @@ struct Call {
 // `tdslc_sizes` sets the results' extents and the scratch's size. `tdslc_call` runs the export.
 using SizesFunction = void(Call& call);
 using CallFunction = void(Call& call, int64_t times);
+
+inline tdsl::Cpu cpu(const Call& call) { return {call.scratch}; }
+
+inline tdsl::Cuda cuda(const Call& call) {
+  return {static_cast<CUstream_st*>(call.queue), call.scratch, static_cast<tdsl::Fault*>(call.fault)};
+}
+
+inline tdsl::OpenCl opencl(const Call& call) {
+  return {static_cast<_cl_command_queue*>(call.queue), static_cast<_cl_mem*>(call.scratch.data),
+          static_cast<_cl_mem*>(call.fault)};
+}
 
 template <int Rank>
 tdsl::Extents<Rank> extents(const Argument& argument) {
@@ -41,6 +53,11 @@ tdsl::Extents<Rank> extents(const Argument& argument) {
 template <class T, int Rank>
 tdsl::View<T, Rank> view(const Argument& argument) {
   return {static_cast<T*>(argument.data), extents<Rank>(argument)};
+}
+
+template <class T, int Rank>
+tdsl::BufferView<T, Rank> buffer_view(const Argument& argument) {
+  return {static_cast<_cl_mem*>(argument.data), extents<Rank>(argument)};
 }
 
 template <class T>
