@@ -195,7 +195,10 @@ Operand call_builtin(Context& context, const std::string& name, const std::vecto
                      const Location& location) {
   if (is_sequence_function(name)) return call_sequence_function(context, name, arguments, location);
   if (name == "bitcast") return bitcast(arguments, location);
-  if (name == "grad" || name == "vjp") fail(location, "gradients are not supported yet");
+  if (name == "grad" || name == "vjp") {
+    fail(location, say("'{}' defines a function, so it stands at the top level", name),
+         say("write 'def g = {}(f, x)', and call g", name));
+  }
   if (name == "einsum") fail(location, "'einsum' is not a function of scalars");
   const auto found = functions().find(name);
   if (found == functions().end()) {

@@ -6,6 +6,7 @@
 #include "compiler/check/arguments.h"
 #include "compiler/check/builtins.h"
 #include "compiler/check/conversion.h"
+#include "compiler/check/derived.h"
 #include "compiler/check/einsum.h"
 #include "compiler/check/expressions.h"
 #include "compiler/check/sequences.h"
@@ -124,7 +125,7 @@ Operand call_formula(Context& context, Symbol function, const Expression& call) 
 }
 
 Operand call_for_one_result(Context& context, Symbol function, const Expression& call) {
-  const size_t count = function.definition->results.size();
+  const size_t count = result_names(function).size();
   if (count != 1) {
     fail(call.location,
          say("'{}' has {}, so its call cannot be part of an expression", call.operands[0],
@@ -163,9 +164,29 @@ std::vector<Variable*> inout_variables(Context& context, const Definition& funct
   return variables;
 }
 
+std::vector<Operand> call_written(Context& context, Frame& frame, const Expression& call, bool may_update) {
+  const Definition& definition = *frame.function.definition;
+  const std::vector<const Expression*> matched = match_arguments(definition, call);
+  const std::vector<std::optional<Object>> arguments = evaluate_matched(context, matched);
+  const std::vector<Variable*> updated = inout_variables(context, definition, matched, may_update);
+  const InsideCall inside(context);
+  bind_arguments(context.builder, frame, matched, arguments);
+  std::vector<Operand> results = check_body(context.builder, frame);
+  for (size_t k = 0; k < updated.size(); ++k) {
+    if (updated[k] != nullptr) updated[k]->object = frame.find(definition.parameters[k].name.text)->object;
+  }
+  return results;
+}
+
+std::vector<Operand> call_derived(Context& context, Frame& frame, Symbol function, const Expression& call) {
+  const InsideCall inside(context);
+  return inline_derived(context, frame, function, call);
+}
+
 }  // namespace
 
-std::vector<const Expression*> match_arguments(const Definition& function, const Expression& call) {
+std::vector<const Expression*> match_arguments(const Definition& function, const Expression& call,
+                                               std::vector<const Expression*>* further) {
   const std::vector<syntax::Parameter>& parameters = function.parameters;
   std::vector<const Expression*> matched(parameters.size());
   bool has_named = false;
@@ -173,14 +194,22 @@ std::vector<const Expression*> match_arguments(const Definition& function, const
     const Expression& argument = call.operands[position + 1];
     if (!argument.is(Kind::Named)) {
       if (has_named) fail(argument.location, "an argument without a name cannot follow a named one");
-      if (position >= parameters.size()) fail_on_count(function, call.operands.size() - 1, argument.location);
-      matched[position] = &argument;
+      if (position < parameters.size()) {
+        matched[position] = &argument;
+        continue;
+      }
+      if (further == nullptr) fail_on_count(function, call.operands.size() - 1, argument.location);
+      further->push_back(&argument);
       continue;
     }
     has_named = true;
     std::vector<std::string> names;
     for (const syntax::Parameter& parameter : parameters) names.push_back(parameter.name.text);
     const size_t k = std::ranges::find(names, argument.text) - names.begin();
+    if (k == names.size() && further != nullptr) {
+      further->push_back(&argument);
+      continue;
+    }
     if (k == names.size()) {
       fail(argument.location, say("'{}' has no parameter '{}'", function.name.text, argument.text),
            suggestion(argument.text, names), {{function.name.location, "it is defined here"}});
@@ -260,23 +289,15 @@ std::optional<Symbol> tensor_function_called(Context& context, const Expression&
   if (!name.is(Kind::Name) && !name.is(Kind::Member)) return std::nullopt;
   const Object callee = look_up_applied(context, name);
   const auto* symbol = std::get_if<Symbol>(&callee);
-  return symbol != nullptr && symbol->is(Definition::Kind::TensorFunction) ? std::optional(*symbol)
-                                                                           : std::nullopt;
+  return symbol != nullptr && is_function_of_tensors(*symbol) ? std::optional(*symbol) : std::nullopt;
 }
 
 std::vector<Operand> call_tensor_function(Context& context, Symbol function, const Expression& call,
                                           bool may_update) {
-  const Definition& definition = *function.definition;
-  Frame frame = new_frame(context, function, call.location);
-  const std::vector<const Expression*> matched = match_arguments(definition, call);
-  const std::vector<std::optional<Object>> arguments = evaluate_matched(context, matched);
-  const std::vector<Variable*> updated = inout_variables(context, definition, matched, may_update);
-  const InsideCall inside(context);
-  bind_arguments(context.builder, frame, matched, arguments);
-  std::vector<Operand> results = check_body(context.builder, frame);
-  for (size_t k = 0; k < updated.size(); ++k) {
-    if (updated[k] != nullptr) updated[k]->object = frame.find(definition.parameters[k].name.text)->object;
-  }
+  Frame frame = new_frame(context, body_of(function), call.location);
+  std::vector<Operand> results = function.is(Definition::Kind::Derived)
+                                     ? call_derived(context, frame, function, call)
+                                     : call_written(context, frame, call, may_update);
   for (Operand& result : results) result.is_temporary = true;
   return results;
 }
@@ -288,7 +309,7 @@ Operand evaluate_call(Context& context, const Expression& call) {
   const auto* builtin = std::get_if<Builtin>(&callee);
   const bool is_einsum = builtin != nullptr && builtin->name == "einsum";
 
-  if (is_einsum || (symbol != nullptr && symbol->is(Definition::Kind::TensorFunction))) {
+  if (is_einsum || (symbol != nullptr && is_function_of_tensors(*symbol))) {
     if (!context.frame.has_statements()) {
       fail(call.location, say("'{}' works on whole tensors, so only a function of tensors can call it", name),
            "write this function with typed parameters, results and a body in { }");
@@ -302,9 +323,6 @@ Operand evaluate_call(Context& context, const Expression& call) {
   }
   if (symbol != nullptr && symbol->is(Definition::Kind::ScalarFunction))
     return call_formula(context, *symbol, call);
-  if (symbol != nullptr && symbol->is(Definition::Kind::Derived)) {
-    fail(symbol->definition->name.location, "gradients are not supported yet");
-  }
   std::string help = symbol != nullptr ? "" : "subscripts take [ ], and a product needs '*'";
   if (symbol != nullptr && symbol->is(Definition::Kind::Reducer)) help = say("write {}[i](x[i])", name);
   if (symbol == nullptr && name.is(Kind::Name) &&

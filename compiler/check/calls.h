@@ -25,7 +25,9 @@ std::optional<Symbol> tensor_function_called(Context& context, const Expression&
 std::vector<Operand> call_tensor_function(Context& context, Symbol function, const Expression& call,
                                           bool may_update);
 
-// The argument for each parameter, by position and by name; null for one that is left out.
-std::vector<const Expression*> match_arguments(const syntax::Definition& function, const Expression& call);
+// The argument for each parameter, by position and by name; null for one that is left out. Those
+// that fit no parameter are an error, unless `further` takes them.
+std::vector<const Expression*> match_arguments(const syntax::Definition& function, const Expression& call,
+                                               std::vector<const Expression*>* further = nullptr);
 
 }  // namespace tdslc::check

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/base/error.h"
+#include "compiler/check/derived.h"
 #include "compiler/check/entry.h"
 #include "compiler/check/failure.h"
 #include "compiler/check/forms.h"
@@ -31,17 +32,6 @@ const Definition& export_named(const syntax::File& file, const std::string& name
                       exports.empty() ? "the file has none" : "the exports are " + exports));
 }
 
-void refuse_derived(const Definition& definition, Diagnostics& diagnostics) {
-  const Expression& value = *definition.value;
-  const std::string callee = value.is(Expression::Kind::Call) ? value.operands[0].text : "";
-  if (callee == "grad" || callee == "vjp") {
-    diagnostics.add({Severity::Error, definition.name.location, "gradients are not supported yet"});
-  } else {
-    diagnostics.add({Severity::Error, definition.name.location, "a function needs a list of parameters",
-                     say("for a value, write 'const {} = ...'", definition.name.text)});
-  }
-}
-
 // A size parameter may be meant for constants alone, such as the number of an axis.
 bool can_stand_alone(Symbol function) {
   const auto is_size = [](const syntax::Parameter& each) { return kind_of(each) == ParameterKind::Size; };
@@ -57,9 +47,7 @@ void check_unused(const Module& module, std::set<const Definition*> checked, Dia
     if (definition.is_exported || checked.contains(&definition)) continue;
     if (symbol.is(Definition::Kind::Constant)) {
       check_constant(symbol, diagnostics, checked);
-    } else if (symbol.is(Definition::Kind::Derived)) {
-      refuse_derived(definition, diagnostics);
-    } else if (symbol.is(Definition::Kind::TensorFunction) && can_stand_alone(symbol)) {
+    } else if (is_function_of_tensors(symbol) && can_stand_alone(body_of(symbol))) {
       check_entry(symbol, diagnostics, checked);
     } else {
       continue;
@@ -87,12 +75,12 @@ Checked check_text(const std::string& path, std::string text, const CheckOptions
   for (const Definition& definition : module->file.definitions) {
     if (!definition.is_exported || (only != nullptr && only != &definition)) continue;
     inlined.insert(&definition);
-    if (definition.kind == Definition::Kind::Derived) {
-      refuse_derived(definition, diagnostics);
-    } else if (std::optional<tensor::Function> function =
-                   check_entry({module, &definition}, diagnostics, inlined)) {
-      checked.exports.push_back(std::move(*function));
-    }
+    std::optional<tensor::Function> function = check_entry({module, &definition}, diagnostics, inlined);
+    if (!function) continue;
+    checked.exports.push_back(std::move(*function));
+    if (!options.with_primals || definition.kind != Definition::Kind::Derived) continue;
+    if (auto primal = check_entry(primal_of({module, &definition}), diagnostics, inlined))
+      checked.primals.emplace(definition.name.text, std::move(*primal));
   }
   if (only == nullptr) check_unused(*module, std::move(inlined), diagnostics);
   diagnostics.throw_errors();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,12 +19,15 @@ struct CheckOptions {
   std::function<std::optional<std::string_view>(std::string_view module)> standard_module;
   // Only this export is checked and returned. It is an error if the file has none of that name.
   std::optional<std::string> entry;
+  bool with_primals = false;
 };
 
 struct Checked {
   std::vector<tensor::Function> exports;  // in the file's order; may be none
   std::vector<std::string> files_read;    // the file, then its imports, without the standard library
   std::string warnings;                   // rendered; each ends in a newline
+  // If the options ask: what each export that is a `vjp` or a `grad` differentiates, by the export's name.
+  std::map<std::string, tensor::Function> primals;
 };
 
 Checked check_file(const std::string& path, const CheckOptions& options);

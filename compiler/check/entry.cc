@@ -7,9 +7,9 @@
 
 #include "compiler/check/conditions.h"
 #include "compiler/check/conversion.h"
+#include "compiler/check/derived.h"
 #include "compiler/check/expressions.h"
 #include "compiler/check/parameters.h"
-#include "compiler/check/statements.h"
 #include "compiler/syntax/print.h"
 #include "compiler/tensor/verify.h"
 
@@ -20,26 +20,29 @@ using ParameterIs = tensor::Parameter::Kind;
 
 class EntryChecker {
  public:
-  EntryChecker(Builder& builder, Frame& frame)
+  EntryChecker(Builder& builder, Frame& frame, Symbol entry)
       : builder_(builder),
         frame_(frame),
         context_(builder, frame),
+        entry_(entry),
         source_(*frame.function.definition),
         function_(builder.function) {}
 
   void check() {
-    function_.name = source_.name.text;
-    function_.comment = source_.comment;
-    function_.location = source_.name.location;
-    builder_.origin = {source_.name.location, source_.name.text};
-    for (const syntax::Attribute& attribute : source_.attributes) set_max_kernels(*attribute.argument);
+    const syntax::Definition& head = *entry_.definition;
+    function_.name = head.name.text;
+    function_.comment = head.comment;
+    function_.location = head.name.location;
+    builder_.origin = {head.name.location, head.name.text};
+    for (const syntax::Attribute& attribute : head.attributes) set_max_kernels(*attribute.argument);
     declare_sizes();
     for (const syntax::Parameter& parameter : source_.parameters) add_parameter(parameter);
     bind_sizes();
 
-    const std::vector<Operand> results = check_body(builder_, frame_);
-    for (size_t k = 0; k < results.size(); ++k)
-      function_.results.push_back({source_.results[k].name.text, results[k].tensor});
+    const std::vector<Operand> results = check_derived_body(
+        builder_, frame_, entry_, [&](const tensor::Tensor& wanted) { return add_cotangent(wanted); });
+    const std::vector<std::string> names = result_names(entry_);
+    for (size_t k = 0; k < results.size(); ++k) function_.results.push_back({names[k], results[k].tensor});
     for (tensor::Parameter& parameter : function_.parameters) {
       if (parameter.kind == ParameterIs::Inout)
         parameter.updated = frame_.find(parameter.name)->operand()->tensor;
@@ -49,7 +52,9 @@ class EntryChecker {
 
  private:
   void set_max_kernels(const Expression& argument) {
-    const std::optional<int64_t> count = evaluate_operand(context_, argument).as_constant();
+    Frame own{entry_};
+    Context context(builder_, own);
+    const std::optional<int64_t> count = evaluate_operand(context, argument).as_constant();
     if (!count || *count < 1) fail(argument.location, "'@max_kernels' takes a constant of 1 or more");
     function_.max_kernels = static_cast<int>(std::min<int64_t>(*count, std::numeric_limits<int>::max()));
   }
@@ -77,7 +82,7 @@ class EntryChecker {
     const auto& [name, location] = written.name;
     tensor::Parameter parameter{.kind = ParameterIs::Input, .name = name, .location = location};
     if (kind_of(written) == ParameterKind::Size) {
-      if (written.default_value && source_.is_exported)
+      if (written.default_value && entry_.definition->is_exported)
         fail(written.default_value->location, "an export's size cannot have a default");
       parameter.kind = ParameterIs::Size;
       parameter.size = frame_.find(name)->operand()->value.index();
@@ -93,12 +98,18 @@ class EntryChecker {
       const Location& place = written.default_value->location;
       const Operand value = evaluate_scalar(context_, *written.default_value, "a default");
       parameter.default_value = assigned(context_, value, type, say("the parameter '{}'", name), place);
-      if (!parameter.default_value.is_constant() && source_.is_exported)
+      if (!parameter.default_value.is_constant() && entry_.definition->is_exported)
         fail(place, "the default of an export's parameter must be a constant");
     }
     frame_.variables[name] = {written.is_inout ? Variable::Role::Inout : Variable::Role::Input, location,
                               builder_.whole(parameter.tensor)};
     function_.parameters.push_back(parameter);
+  }
+
+  TensorId add_cotangent(const tensor::Tensor& wanted) {
+    const TensorId tensor = function_.add(wanted);
+    function_.parameters.push_back({.name = wanted.name, .tensor = tensor, .location = function_.location});
+    return tensor;
   }
 
   // A size is best read from an axis that is just that size, and worst by dividing by another size.
@@ -165,6 +176,7 @@ class EntryChecker {
                                                   : declaration(parameter.name, parameter.tensor);
       const bool is_tensor = parameter.kind == ParameterIs::Input || parameter.kind == ParameterIs::Inout;
       if (is_tensor && function_.tensors[parameter.tensor].shape.empty()) text += "[]";
+      if (k >= source_.parameters.size()) continue;
       if (const auto& value = source_.parameters[k].default_value) text += " = " + syntax::to_string(*value);
     }
     std::string results;
@@ -176,7 +188,8 @@ class EntryChecker {
   Builder& builder_;
   Frame& frame_;
   Context context_;
-  const syntax::Definition& source_;
+  Symbol entry_;
+  const syntax::Definition& source_;  // the entry itself, or what its derivations start from
   tensor::Function& function_;
   std::map<sym::Expr, Location> unbound_;
 };
@@ -186,10 +199,11 @@ class EntryChecker {
 std::optional<tensor::Function> check_entry(Symbol function, Diagnostics& diagnostics,
                                             std::set<const syntax::Definition*>& called) {
   Builder builder(diagnostics);
-  Frame frame{function};
+  Frame frame{body_of(function)};
   bool is_sound = true;
   try {
-    catching_overflow(function.definition->name.location, [&] { EntryChecker(builder, frame).check(); });
+    catching_overflow(function.definition->name.location,
+                      [&] { EntryChecker(builder, frame, function).check(); });
   } catch (const Failure& failure) {
     report(builder, frame, failure);
     is_sound = false;

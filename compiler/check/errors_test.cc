@@ -175,7 +175,7 @@ TEST(Errors, Calls) {
       {"(x: T[N]) {}", "an export needs concrete element types and ranks"},
       {"export def f(x) = x", "a function of scalars cannot be exported"},
       {"from \"special.h\" import erfcx", "importing C++ functions is not supported yet"},
-      {"export def g = grad(f, x)", "gradients are not supported yet"},
+      {"export def g = grad(f, x)", "unknown function 'f'"},
   });
 }
 

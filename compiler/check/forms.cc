@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/check/builtins.h"
+#include "compiler/check/derived.h"
 #include "compiler/check/expressions.h"
 #include "compiler/check/parameters.h"
 
@@ -32,6 +33,7 @@ class FormChecker {
       error(definition_.name.location, "a reducer takes two parameters",
             "write reducer name(a, b) from 0 = ...");
     }
+    if (definition_.kind == Definition::Kind::Derived) check_derivation(symbol_, diagnostics_);
     if (definition_.is_exported && diagnostics_.error_count() == errors_before) check_export();
     check_attributes(definition_.attributes, definition_.is_exported ? Place::Export : Place::Other);
     check_statements(definition_.body, takes_tensors);
@@ -149,7 +151,8 @@ class NameChecker {
     }
     if (definition.identity) visit(*definition.identity);
     visit(definition.body);
-    if (definition.value) visit(*definition.value);
+    if (definition.value)
+      visit(definition.kind == Definition::Kind::Derived ? definition.value->operands[1] : *definition.value);
     for (const syntax::Parameter& result : definition.results) {
       if (locals_.contains(result.name.text)) continue;
       diagnostics_.add(

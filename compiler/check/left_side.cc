@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/check/derived.h"
 #include "compiler/check/sequences.h"
 #include "compiler/check/subscripts.h"
 #include "compiler/tensor/traverse.h"
@@ -42,9 +43,7 @@ class NewNames {
   void visit_call(const Expression& call) {
     const std::string& name = call.operands[0].text;
     const Symbol* symbol = context_.frame.function.module->find(name);
-    if (name == "shape" || name == "einsum" ||
-        (symbol != nullptr && symbol->is(syntax::Definition::Kind::TensorFunction)))
-      return;
+    if (name == "shape" || name == "einsum" || (symbol != nullptr && is_function_of_tensors(*symbol))) return;
     for (size_t k = 1; k < call.operands.size(); ++k) {
       const bool is_function = name == "transform" && k == 2;
       if (!is_function) visit(call.operands[k], k == 1 && symbol == nullptr && is_sequence_function(name));

@@ -5,6 +5,7 @@
 
 #include "compiler/check/calls.h"
 #include "compiler/check/definitions.h"
+#include "compiler/check/derived.h"
 #include "compiler/check/expressions.h"
 #include "compiler/check/operators.h"
 #include "compiler/check/repeat.h"
@@ -54,7 +55,7 @@ void check_call(Builder& builder, Frame& frame, const Expression& call) {
   Context context(builder, frame);
   const std::optional<Symbol> callee = tensor_function_called(context, call);
   if (!callee) evaluate(context, call);
-  if (!callee || !callee->definition->results.empty()) {
+  if (!callee || !result_names(*callee).empty()) {
     fail(call.location, say("the result of '{}' is not used", call.operands[0]),
          "assign it to a name, or to '_' to drop it");
   }
@@ -79,11 +80,11 @@ std::vector<Operand> whole_values(Context& context, const Statement& statement) 
            "give each value a statement of its own");
     return {std::move(operand)};
   }
-  if (callee->definition->results.size() != count) {
+  if (const size_t given = result_names(*callee).size(); given != count) {
     fail(statement.location,
-         say("'{}' has {}, but the left side has {}", value.operands[0],
-             counted(callee->definition->results.size(), "result"), counted(count, "name")),
-         count < callee->definition->results.size() ? "'_' drops a result" : "");
+         say("'{}' has {}, but the left side has {}", value.operands[0], counted(given, "result"),
+             counted(count, "name")),
+         count < given ? "'_' drops a result" : "");
   }
   std::vector<Operand> results = call_tensor_function(context, *callee, value, true);
   for (Operand& result : results) result.source = &value;

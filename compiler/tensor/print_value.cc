@@ -187,6 +187,9 @@ ValuePrinter::Text ValuePrinter::infix_text(Value value, const char* symbol, Lev
   } else {
     right = operand_text(value[1], value[0]);
   }
+  // A check that stands alone in a condition has no text.
+  if (level == Level::And && (left.text == "true" || right.text == "true"))
+    return left.text == "true" ? right : left;
   return {fmt::format("{} {} {}", left.within(groups_left ? level : tighter), symbol, right.within(tighter)),
           level};
 }
