@@ -19,6 +19,7 @@ dependencies:
   - cli11=2
   - nlohmann_json=3
   - xsimd=14
+  - pcre2=10 # the tokenizer of examples/gpt2
   - dlpack=1.3
   # Tests: generated CUDA is compiled without a GPU.
   - cuda-nvcc=13.0

@@ -110,6 +110,10 @@ def buildifier() -> bool:
     )
 
 
+def tdslc_fmt() -> bool:
+    return passes("./dev", "build") and passes("bazel-bin/compiler/tdslc", "fmt", "--check", *files("*.tdsl"))
+
+
 def ruff() -> bool:
     return passes("ruff", "check", *files("*.py")) & passes("ruff", "format", "--check", *files("*.py"))
 
@@ -122,7 +126,7 @@ def mypy() -> bool:
 
 
 def main() -> int:
-    tools: list[Callable[[], bool]] = [clang_format, buildifier, ruff, mypy, clang_tidy]
+    tools: list[Callable[[], bool]] = [clang_format, buildifier, ruff, mypy, tdslc_fmt, clang_tidy]
     named = {tool.__name__.replace("_", "-"): tool for tool in tools}
     if unknown := set(sys.argv[1:]) - set(named):
         sys.exit(f"no linter is named {', '.join(unknown)}; choose from {', '.join(named)}")

@@ -86,6 +86,17 @@ cc_library(
     includes = ["json"],
 )
 
+cc_library(
+    name = "pcre2",
+    hdrs = ["pcre2/pcre2.h"],
+    includes = ["pcre2"],
+    linkopts = [
+        "-L%{prefix}/lib",
+        "-Wl,-rpath,%{prefix}/lib",
+        "-lpcre2-8",
+    ],
+)
+
 filegroup(
     name = "xsimd_headers",
     srcs = glob(["xsimd/**"]),

@@ -34,6 +34,7 @@ _LINKS = {
     "gtest/gmock": "include/gmock",
     "gtest/gtest": "include/gtest",
     "json/nlohmann": "include/nlohmann",
+    "pcre2/pcre2.h": "include/pcre2.h",
     "xsimd/xsimd": "include/xsimd",
 }
 

@@ -39,6 +39,8 @@ def _compile_cuda(ctx, source, header):
 def _generate_impl(ctx):
     modules = _modules(ctx)
     flags = ["--target", ",".join(ctx.attr.targets)] + _import_flags([file.path for file in modules.to_list()])
+    if ctx.file.tuning:
+        flags += ["--tuning", ctx.file.tuning.path]
     outputs = []
     for source in ctx.files.srcs if ctx.attr.targets else []:
         header = ctx.actions.declare_file(source.basename + ".h")
@@ -49,7 +51,7 @@ def _generate_impl(ctx):
         ctx.actions.run(
             executable = ctx.executable._tdslc,
             arguments = ["compile", source.path, "-o", header.dirname] + flags + ctx.attr.flags,
-            inputs = modules,
+            inputs = depset(ctx.files.tuning, transitive = [modules]),
             outputs = [header] + code.values(),
             mnemonic = "Tdslc",
             progress_message = "Compiling " + source.short_path,
@@ -69,6 +71,7 @@ _generate = rule(
         "nvcc_flags": attr.string_list(),
         "srcs": attr.label_list(allow_files = [".tdsl"]),
         "targets": attr.string_list(),
+        "tuning": attr.label(allow_single_file = True),
         "_nvcc": attr.label(default = Label("@tdsl_tools//:nvcc"), allow_single_file = True),
         "_runtime": attr.label(default = Label("@tdsl_tools//:runtime")),
         "_tdslc": _TDSLC,
@@ -87,6 +90,7 @@ def tdsl_library(
         namespace = None,
         fix = {},
         deterministic = False,
+        tuning = None,
         copts = ["-march=native"],
         nvcc_flags = ["-gencode=arch=compute_80,code=[sm_80,compute_80]", "-gencode=arch=compute_90a,code=sm_90a"],
         **kwargs):
@@ -100,6 +104,7 @@ def tdsl_library(
       namespace: The C++ namespace, in place of each file's name.
       fix: Sizes to compile for alone: `{"K": 64}`.
       deterministic: Whether scatters too must give the same bits on every run.
+      tuning: A file that `tdslc tune` wrote.
       copts: For the C++ compiler. They choose the vector instructions.
       nvcc_flags: For nvcc. They choose the GPUs.
       **kwargs: Attributes that all rules have, such as `visibility`.
@@ -115,6 +120,7 @@ def tdsl_library(
         flags = (["--namespace", namespace] if namespace else []) + _size_flags("--fix", fix) +
                 (["--deterministic"] if deterministic else []),
         nvcc_flags = nvcc_flags,
+        tuning = tuning,
         **kwargs
     )
     native.filegroup(name = name + "_headers", srcs = [name + "_tdsl"], output_group = "headers", **kwargs)

@@ -8,3 +8,4 @@ dependencies:
   - jax
   - jaxlib=*=cpu*
   - numpy=2
+  - transformers

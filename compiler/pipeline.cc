@@ -31,7 +31,8 @@ void run_passes(tensor::Function& function, std::initializer_list<void (*)(tenso
   }
 }
 
-// The flat statements that the planner takes. TDSL has no words for some, such as a reduction of two states.
+}  // namespace
+
 tensor::Function flattened(tensor::Function function) {
   using namespace optimize;
   run_passes(function,
@@ -39,8 +40,6 @@ tensor::Function flattened(tensor::Function function) {
               lift, merge_common_definitions, hoist_out_of_loops, separate_outputs, remove_dead_code});
   return function;
 }
-
-}  // namespace
 
 tensor::Function optimized(tensor::Function function, const CompileOptions& options) {
   using namespace optimize;

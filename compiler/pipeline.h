@@ -24,6 +24,8 @@ struct CompileOptions {
 };
 
 tensor::Function optimized(tensor::Function function, const CompileOptions& options);
+// The flat statements that the planner takes. TDSL has no words for some, such as a reduction of two states.
+tensor::Function flattened(tensor::Function function);
 loops::Program lowered(const tensor::Function& function, Target target, const CompileOptions& options);
 
 // The header, and one source a target, as file name and text.

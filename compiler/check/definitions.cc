@@ -24,7 +24,7 @@ tensor::Tensor tensor_for(Context& context, const Statement& statement, const st
 }
 
 Operand evaluate_right_side(Context& context, const Statement& statement) {
-  context.builder.origin = {statement.location, statement.text};
+  context.builder.origin = context.frame.origin_of(statement);
   return evaluate_scalar(context, statement.values[0], "the right side of a statement with subscripts");
 }
 
@@ -196,7 +196,7 @@ Operand IndexedDefinition::survey() {
 Shape IndexedDefinition::settle_shape(const std::vector<tensor::Range>& outer_ranges) {
   Builder& builder = context_.builder;
   const Location& location = statement_.targets[0].location;
-  builder.origin = {statement_.location, statement_.text};
+  builder.origin = context_.frame.origin_of(statement_);
   context_.is_survey = false;
   context_.ranges.insert(context_.ranges.end(), outer_ranges.begin(), outer_ranges.end());
   for (const sym::Expr index : indices_) enter_range(context_, index);

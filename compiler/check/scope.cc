@@ -41,6 +41,13 @@ Variable* Frame::find(const std::string& name) {
   return found == variables.end() ? nullptr : &found->second;
 }
 
+tensor::Origin Frame::origin_of(const syntax::Statement& statement) const {
+  tensor::Origin origin{statement.location, statement.text};
+  for (const Frame* each = this; each->caller != nullptr; each = each->caller)
+    origin.calls.push_back(each->call);
+  return origin;
+}
+
 const IndexBinding* Context::find_index(const std::string& name) const {
   const auto found = std::ranges::find(indices, name, &IndexBinding::name);
   return found == indices.end() ? nullptr : &*found;

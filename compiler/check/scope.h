@@ -60,6 +60,7 @@ struct Frame {
   int open_repeats = 0;
 
   Variable* find(const std::string& name);
+  tensor::Origin origin_of(const syntax::Statement& statement) const;
   bool has_statements() const { return function.is(syntax::Definition::Kind::TensorFunction); }
 };
 

@@ -125,7 +125,7 @@ void check_assignment(Builder& builder, Frame& frame, const Statement& statement
 void check_statement(Builder& builder, Frame& frame, const Statement& statement,
                      const LastWrites& last_writes) {
   builder.count_statement(statement.location);
-  builder.origin = {statement.location, statement.text};
+  builder.origin = frame.origin_of(statement);
   switch (statement.kind) {
     case Statement::Kind::Assignment:
       return check_assignment(builder, frame, statement, last_writes);

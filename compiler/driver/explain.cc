@@ -43,8 +43,8 @@ int explain_command(const Options& options) {
     fmt::print("{}\n", summary_json(load_one_export(options), options));
   } else if (options.html) {
     const tensor::Function function = load_one_export(options);
-    fmt::print("{}",
-               explain_page(optimized(function, compile_options(options)), program_of(function, options)));
+    fmt::print("{}", explain_page(flattened(optimized(function, compile_options(options))),
+                                  program_of(function, options)));
   } else if (options.stage == "ast") {
     fmt::print("{}", check::dump_syntax(options.file, options.entry));
   } else {

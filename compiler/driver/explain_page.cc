@@ -19,10 +19,10 @@ class PageData {
  public:
   PageData(const tensor::Function& function, const loops::Program& program)
       : function_(function), plan_(program.plan) {
-    place_of(function.location);
+    places_of({function.location});  // so that the export's file comes first
     for (const tensor::Parameter& parameter : function.parameters) {
       if (parameter.kind != tensor::Parameter::Kind::Size)
-        add_tensor(parameter.tensor, parameter.location, {});
+        add_tensor(parameter.tensor, {parameter.location}, {});
     }
     add_statements(function.body);
     for (const emit::KernelReport& report : emit::kernel_reports(program)) add_kernel(report);
@@ -33,11 +33,18 @@ class PageData {
   const json& data() const { return data_; }
 
  private:
-  json place_of(const Location& location) {
-    if (!location.file) return nullptr;
-    const auto [file, is_new] = file_numbers_.emplace(location.file->path, file_numbers_.size());
-    if (is_new) data_["files"].push_back({{"path", location.file->path}, {"text", location.file->text}});
-    return {{"file", file->second}, {"line", location.line}};
+  // The statement's line, and those of the calls that led to it.
+  json places_of(const tensor::Origin& origin) {
+    std::vector<Location> locations = origin.calls;
+    locations.insert(locations.begin(), origin.location);
+    json places = json::array();
+    for (const Location& location : locations) {
+      if (!location.file) continue;
+      const auto [file, is_new] = file_numbers_.emplace(location.file->path, file_numbers_.size());
+      if (is_new) data_["files"].push_back({{"path", location.file->path}, {"text", location.file->text}});
+      places.push_back(fmt::format("{}:{}", file->second, location.line));
+    }
+    return places;
   }
 
   std::string_view kind_of(TensorId id) const {
@@ -49,7 +56,7 @@ class PageData {
     return plan_.buffers[buffer].kind == Kind::Scratch ? "stored" : "result";
   }
 
-  void add_tensor(TensorId id, const Location& location, const std::vector<TensorId>& inputs) {
+  void add_tensor(TensorId id, const tensor::Origin& origin, const std::vector<TensorId>& inputs) {
     const tensor::Tensor& tensor = function_.tensors[id];
     std::vector<std::string> extents;
     for (const sym::Expr extent : tensor.shape) extents.push_back(sym::to_string(extent));
@@ -60,7 +67,7 @@ class PageData {
          {"type", fmt::format("{}[{}]", name_of(tensor.type), fmt::join(extents, ", "))},
          {"kind", kind_of(id)},
          {"reason", local == plan_.locals.end() ? "" : local->reason},
-         {"place", place_of(location)},
+         {"places", places_of(origin)},
          {"inputs", inputs}});
   }
 
@@ -69,31 +76,27 @@ class PageData {
       if (const auto* scan = std::get_if<tensor::Scan>(&statement)) {
         add_statements({scan->definitions.begin(), scan->definitions.end()});
       } else if (const auto* repeat = std::get_if<tensor::Repeat>(&statement)) {
-        const Location& location = repeat->origin.location;
         for (const auto& state : repeat->carried)
-          add_tensor(state.current, location, {state.initial, state.next});
+          add_tensor(state.current, repeat->origin, {state.initial, state.next});
         add_statements(repeat->body);
-        for (const auto& state : repeat->carried) add_tensor(state.final, location, {state.next});
+        for (const auto& state : repeat->carried) add_tensor(state.final, repeat->origin, {state.next});
       } else {
-        const Location& location =
-            std::visit([](const auto& each) -> const Location& { return each.origin.location; }, statement);
-        add_tensor(outputs_of(statement).front(), location, inputs_of(statement));
+        const tensor::Origin origin = std::visit([](const auto& each) { return each.origin; }, statement);
+        add_tensor(outputs_of(statement).front(), origin, inputs_of(statement));
       }
     }
   }
 
   void add_kernel(const emit::KernelReport& report) {
     json places = json::array(), variants = json::array();
-    for (const tensor::Origin& origin : report.statements) {
-      if (origin.location.file) places.push_back(place_of(origin.location));
-    }
+    for (const tensor::Origin& origin : report.statements) places.push_back(places_of(origin));
     for (const auto& [conditions, code] : report.variants)
       variants.push_back({{"when", conditions}, {"code", code}});
     data_["kernels"].push_back({{"name", report.name},
                                 {"family", name_of(report.family)},
                                 {"work", report.work},
                                 {"writes", report.writes},
-                                {"places", places},
+                                {"statements", places},
                                 {"variants", variants}});
   }
 

@@ -7,7 +7,7 @@
 
 namespace tdslc::driver {
 
-// `function` is the optimized Tensor IR that `program` was planned from.
+// `function` is the flat Tensor IR that `program` was planned from.
 std::string explain_page(const tensor::Function& function, const loops::Program& program);
 
 }  // namespace tdslc::driver

@@ -26,7 +26,8 @@ struct Tensor {
 // Where a statement came from.
 struct Origin {
   Location location;
-  std::string text;  // the source statement, on one line and without comments
+  std::string text;                  // the source statement, on one line and without comments
+  std::vector<Location> calls = {};  // that it was inlined through, innermost first
 };
 
 // `tensor[indices] = value`, for every cell. The value has the tensor's type.

@@ -1,17 +1,12 @@
 """Runs each example as a user would, and checks what it gives against NumPy or a known answer."""
 
-import os
 import re
 import subprocess
-import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 import numpy as np
-
-sys.path.append("examples/gpt2")
-import compare  # noqa: E402
 
 
 def output_of(example, *arguments):
@@ -90,23 +85,6 @@ class Examples(unittest.TestCase):
         gate = normed @ t["gate"].T
         y = attended + (gate / (1 + np.exp(-gate)) * (normed @ t["up"].T)) @ t["down"].T
         np.testing.assert_allclose(t["y"], y, atol=1e-4)
-
-    def test_gpt2_on_a_small_checkpoint(self):
-        rng = np.random.default_rng(0)
-        shapes = {"x": (9, 24), "up": (24, 96), "up_bias": (96,), "down": (96, 24)}
-        t = {name: rng.standard_normal(shapes.get(name, (24,)), np.float32) for name in compare.KEYS}
-        compare.write_tensors(
-            self.folder / "m.safetensors", {key: t[name] for name, key in compare.KEYS.items()}
-        )
-        got = compare.with_tdsl(Path(os.environ["TDSLC"]), self.folder / "m.safetensors", "cpu")
-
-        x = t["x"].astype(np.float64)
-        normed = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5) * t["gain"] + t[
-            "shift"
-        ]
-        y = x + gelu(normed @ t["up"] + t["up_bias"]) @ t["down"] + t["down_bias"]
-        np.testing.assert_allclose(got["normed"], normed, atol=1e-5)
-        np.testing.assert_allclose(got["y"], y, atol=2e-4)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,9 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const tensors = new Map(data.tensors.map((tensor) => [tensor.id, tensor]));
-const lines = new Map();
+const lines = new Map();  // by place, which is "FILE:LINE" in numbers
 const edges = [];
 
-const keyOf = (place) => place && `${place.file}:${place.line}`;
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 // Users' text only ever becomes text nodes.
@@ -43,15 +42,16 @@ function link() {
   for (const tensor of [...data.tensors].reverse()) {
     const isOfReader = (kernel) => tensor.readers.some((reader) => reader.kernels.includes(kernel));
     const writers = data.kernels.filter((kernel) => kernel.writes.includes(tensor.id));
-    const atItsLine = kernelsAt(keyOf(tensor.place));
+    const ofItsStatement = data.kernels.filter(
+      (kernel) => kernel.statements.some((places) => `${places}` === `${tensor.places}`));
     const choices = tensor.kind === "input" ? [data.kernels.filter(isOfReader)]
-                                            : [writers, atItsLine.filter(isOfReader), atItsLine];
+                                            : [writers, ofItsStatement.filter(isOfReader), ofItsStatement];
     tensor.kernels = choices.find((kernels) => kernels.length > 0) ?? data.kernels.filter(isOfReader);
   }
 }
 
 function kernelsAt(key) {
-  return data.kernels.filter((kernel) => kernel.places.some((place) => keyOf(place) === key));
+  return data.kernels.filter((kernel) => kernel.statements.flat().includes(key));
 }
 
 function choose({ kernels, chosen, status, shown }) {
@@ -59,14 +59,14 @@ function choose({ kernels, chosen, status, shown }) {
   const isInvolved = (tensor) => tensor.kernels.some((kernel) => kernels.includes(kernel));
   for (const kernel of kernels) {
     kernel.element.classList.add("chosen");
-    for (const place of kernel.places) lines.get(keyOf(place))?.classList.add("related");
+    for (const place of kernel.statements.flat()) lines.get(place)?.classList.add("related");
   }
   for (const tensor of data.tensors.filter(isInvolved)) tensor.element.classList.add("related");
   for (const edge of edges.filter((each) => isInvolved(each.to))) edge.element.classList.add("related");
   for (const element of chosen) element?.classList.add("chosen");
   byId("status").textContent = status;
   kernels[0]?.element.scrollIntoView({ block: "start" });
-  for (const element of shown) element?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  for (const element of shown) element?.scrollIntoView({ block: "nearest", inline: "center" });
 }
 
 function describe(tensor) {
@@ -74,8 +74,8 @@ function describe(tensor) {
 }
 
 function chooseTensor(tensor) {
-  const line = lines.get(keyOf(tensor.place));
-  choose({ kernels: tensor.kernels, chosen: [tensor.element, line], status: describe(tensor), shown: [line] });
+  const rows = tensor.places.map((place) => lines.get(place));
+  choose({ kernels: tensor.kernels, chosen: [tensor.element, ...rows], status: describe(tensor), shown: rows });
 }
 
 function chooseLine(key) {
@@ -83,8 +83,9 @@ function chooseLine(key) {
   const kernels = data.kernels.filter(
     (kernel) => kernelsAt(key).includes(kernel) || defined.some((tensor) => tensor.kernels.includes(kernel)));
   const elements = defined.map((tensor) => tensor.element);
-  const status = [...new Set(defined.map(describe)), `In ${kernels.map((kernel) => kernel.name).join(", ") || "no kernel"}`];
-  choose({ kernels, chosen: [lines.get(key), ...elements], status: status.join(". "), shown: elements.slice(0, 1) });
+  const names = kernels.map((kernel) => kernel.name).join(", ");
+  const status = [...defined.slice(-1).map(describe), `Computed in ${names || "no kernel"}`];
+  choose({ kernels, chosen: [lines.get(key), ...elements], status: status.join(". "), shown: elements.slice(-1) });
 }
 
 function chooseKernel(kernel) {
@@ -92,13 +93,13 @@ function chooseKernel(kernel) {
   choose({
     kernels: [kernel],
     chosen: [],
-    status: `${kernel.name} computes ${counted(kernel.places.length, "statement")}`,
-    shown: [lines.get(keyOf(kernel.places[0])), written[0]?.element],
+    status: `${kernel.name} computes ${counted(kernel.statements.length, "statement")}`,
+    shown: [lines.get(kernel.statements[0]?.at(-1)), written[0]?.element],
   });
 }
 
 function definedAt(key) {
-  return data.tensors.filter((tensor) => tensor.kind !== "input" && keyOf(tensor.place) === key);
+  return data.tensors.filter((tensor) => tensor.kind !== "input" && tensor.places.includes(key));
 }
 
 // The program's own file in full, and of a module the paragraphs that it uses.
@@ -107,7 +108,7 @@ function showSource() {
     add(byId("source"), "h2", {}, path);
     let line = 0;
     for (const paragraph of text.replaceAll("\r", "").trimEnd().split("\n\n")) {
-      const rows = [...paragraph.split("\n"), ""].map((row) => ({ row, line: ++line, key: keyOf({ file, line }) }));
+      const rows = [...paragraph.split("\n"), ""].map((row) => ({ row, line: ++line, key: `${file}:${line}` }));
       const isUsed = ({ key }) => kernelsAt(key).length > 0 || definedAt(key).length > 0;
       if (file > 0 && !rows.some(isUsed)) continue;
       for (const each of rows) {
