@@ -55,6 +55,10 @@ std::string function_of(const Matrix& matrix) {
       return "store_box";
     case Matrix::Op::WaitForStores:
       return fmt::format("wait_for_stores<{}>", options[0]);
+    case Matrix::Op::SetRegisters:
+      return fmt::format("set_registers<{}, {}>", options[0], options[1] != 0);
+    case Matrix::Op::RoundFragments:
+      return fmt::format("round_fragments<{}, {}>", cpp_type(static_cast<Type>(options[0])), options[1]);
     case Matrix::Op::BeginProducts:
       return fmt::format("begin_products<{}>", options[0]);
     case Matrix::Op::GroupMultiplyAdd:

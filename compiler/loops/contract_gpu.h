@@ -21,6 +21,9 @@ void pack_scattered(VariantBuilder& variant, Problem& problem);
 
 // The rest are for sums of products on tensor cores.
 
+// Whether `element` holds every value that this can have; and the value in that type.
+bool holds(Type element, Value value);
+Value as_element(Type element, Value value);
 // The element type in which tensor cores can take all of a contraction's operands, exactly. F32 stands for
 // tf32.
 std::optional<Type> tensor_core_type(const plan::Contraction& contraction);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "compiler/loops/contract_gpu_slabs.h"
+#include "compiler/loops/ring.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops::gpu {
@@ -16,38 +17,8 @@ namespace {
 
 constexpr int64_t kWarp = 32;
 constexpr int64_t kWarpRows = 16;
-constexpr int64_t kSlabCells = 32;  // a thread's sums of 64 by 64
-constexpr int64_t kSlabBytes = kSlabRows * kBoxLineBytes;
+
 constexpr int64_t kResultBoxes = 2;  // that a warp may have on their way out
-
-// A thread's place in the ring: a stage, and the parity of the lap.
-class RingCursor {
- public:
-  RingCursor(Builder& builder, int64_t stages, int first_parity)
-      : builder_(builder),
-        stages_(stages),
-        stage_(builder.declare("cursor", integer(Type::I32, 0), false)),
-        parity_(builder.declare("parity", integer(Type::I32, first_parity), false)) {}
-
-  // Waits for the stage's barrier, moves on, and gives the stage.
-  sym::Expr acquire(int barriers) {
-    const Value stage = builder_.get(stage_);
-    const sym::Expr acquired = builder_.let("stage", cast(Type::I64, stage));
-    builder_.emit(Matrix{.op = Matrix::Op::WaitForPhase,
-                         .arguments = {builder_.get(parity_)},
-                         .writes = {{barriers, acquired}}});
-    const Value wraps = builder_.evaluate(apply(Op::Equal, {stage, integer(Type::I32, stages_ - 1)}));
-    builder_.assign(parity_, apply(Op::Xor, {builder_.get(parity_), cast(Type::I32, wraps)}));
-    builder_.assign(stage_,
-                    select(wraps, integer(Type::I32, 0), apply(Op::Add, {stage, integer(Type::I32, 1)})));
-    return acquired;
-  }
-
- private:
-  Builder& builder_;
-  int64_t stages_;
-  Value stage_, parity_;
-};
 
 class GroupProducts {
  public:

@@ -22,40 +22,6 @@ bool holds_type(Type element, Type type) {
   return bytes_of(type) == 1 || (element == Type::F32 && (type == Type::F16 || type == Type::BF16));
 }
 
-// Whether `element` holds every value that this can have.
-bool holds(Type element, Value value) {
-  if (holds_type(element, value.type())) return true;
-  switch (value.op()) {
-    case Op::Constant:
-      return element == Type::F32 ? value.is(0) : cast(value.type(), cast(element, value)) == value;
-    case Op::Tf32:
-      return element == Type::F32;
-    case Op::Cast:
-      return (value.type() == Type::F32 || (value.type() == Type::I32 && !is_float(element))) &&
-             holds(element, value[0]);
-    case Op::Select:
-      return holds(element, value[1]) && holds(element, value[2]);
-    case Op::Min:
-    case Op::Max:
-      return holds(element, value[0]) && holds(element, value[1]);
-    case Op::Neg:
-    case Op::Abs:
-      return is_float(value.type()) && holds(element, value[0]);
-    default:
-      return false;
-  }
-}
-
-Value as_element(Type element, Value value) {
-  value = cast(element, value);
-  const Value choice = value.op() == Op::Cast ? value[0] : value;
-  if (choice.op() != Op::Select || !choice[2].is(0)) return value;
-  // A guarded read is 0 already.
-  const Value yes = as_element(element, choice[1]);
-  if (yes.op() != Op::Read || yes.subscripts().empty()) return value;
-  return yes.guard() == choice[0] ? yes : guarded(yes, choice[0]);
-}
-
 bool is_plain_product(const plan::Contraction& contraction, const plan::Contraction::Product& product,
                       Type sum) {
   const Value term = product.terms[0];
@@ -133,6 +99,39 @@ void collapse(Axes& axes, Outputs& outputs) {
 }
 
 }  // namespace
+
+bool holds(Type element, Value value) {
+  if (holds_type(element, value.type())) return true;
+  switch (value.op()) {
+    case Op::Constant:
+      return element == Type::F32 ? value.is(0) : cast(value.type(), cast(element, value)) == value;
+    case Op::Tf32:
+      return element == Type::F32;
+    case Op::Cast:
+      return (value.type() == Type::F32 || (value.type() == Type::I32 && !is_float(element))) &&
+             holds(element, value[0]);
+    case Op::Select:
+      return holds(element, value[1]) && holds(element, value[2]);
+    case Op::Min:
+    case Op::Max:
+      return holds(element, value[0]) && holds(element, value[1]);
+    case Op::Neg:
+    case Op::Abs:
+      return is_float(value.type()) && holds(element, value[0]);
+    default:
+      return false;
+  }
+}
+
+Value as_element(Type element, Value value) {
+  value = cast(element, value);
+  const Value choice = value.op() == Op::Cast ? value[0] : value;
+  if (choice.op() != Op::Select || !choice[2].is(0)) return value;
+  // A guarded read is 0 already.
+  const Value yes = as_element(element, choice[1]);
+  if (yes.op() != Op::Read || yes.subscripts().empty()) return value;
+  return yes.guard() == choice[0] ? yes : guarded(yes, choice[0]);
+}
 
 std::optional<Type> tensor_core_type(const plan::Contraction& contraction) {
   const Type sum = contraction.products[0].terms[0].type();

@@ -7,6 +7,8 @@ namespace tdslc::loops {
 
 void lower_map(ChoiceBuilder& choice, const plan::Kernel& kernel);  // and Plain
 void lower_reduce(ChoiceBuilder& choice, const plan::Kernel& kernel);
+void lower_chain_cpu(ChoiceBuilder& choice, const plan::Kernel& kernel);
+void lower_chain_gpu(ChoiceBuilder& choice, const plan::Kernel& kernel);
 void lower_scatter(ChoiceBuilder& choice, const plan::Kernel& kernel);
 void lower_scan(ChoiceBuilder& choice, const plan::Kernel& kernel);
 

@@ -30,9 +30,11 @@ struct Matrix {
     StoreBox,       // <map>(global; shared; coordinates...)
     WaitForStores,  // <pending boxes>
 
+    SetRegisters,      // <registers a thread, it gets more than before>
+    RoundFragments,    // <element Type, cells>(private words; private f32 cells, laid out as sums)
     BeginProducts,     // <sums>(private sums)
-    GroupMultiplyAdd,  // <columns, a is transposed, b is, keeps the old sums>(private sums; shared a, shared
-                       // b)
+    GroupMultiplyAdd,  // <columns, a is transposed, b is, keeps the old sums>(private sums; shared a or
+                       // its private words, shared b)
     CommitProducts,    //
     WaitForProducts,   // <pending groups, sums>(private sums)
   };
@@ -51,6 +53,8 @@ struct Matrix {
 // A box in shared memory is lines of so many bytes, and a warpgroup's operands are slabs of so many rows.
 constexpr int64_t kBoxLineBytes = 128;
 constexpr int64_t kSlabRows = 64;
+constexpr int64_t kSlabBytes = kSlabRows * kBoxLineBytes;
+constexpr int64_t kSlabCells = 32;  // a thread's sums of 64 by 64
 
 // A buffer as box copies see it. Every expression is the host's.
 struct TensorMap {

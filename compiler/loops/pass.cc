@@ -22,11 +22,6 @@ Value is_minus_infinity(Value value) {
   return apply(Op::Equal, {value, number(value.type(), -std::numeric_limits<double>::infinity())});
 }
 
-// A piece whose terms are all -inf must add nothing, where `exp(-inf + inf)` would be NaN.
-Value as_shift(Value maximum) {
-  return select(is_minus_infinity(maximum), number(maximum.type(), 0), maximum);
-}
-
 // The pass's folds, and then a count of terms for each variance.
 Folds with_counts(const Pass& pass) {
   Folds folds = pass.folds;
@@ -60,6 +55,10 @@ bool is_follower(const Pass& pass, size_t fold) {
 }
 
 }  // namespace
+
+Value as_shift(Value maximum) {
+  return select(is_minus_infinity(maximum), number(maximum.type(), 0), maximum);
+}
 
 Reducer tuple_of(const Folds& folds) {
   if (folds.size() == 1) return folds[0].reducer;

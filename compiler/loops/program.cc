@@ -51,6 +51,9 @@ Choice lower_kernel(Program& program, const Options& options, const plan::Kernel
       (choice.is_gpu() ? lower_contract_gpu : lower_contract_cpu)(choice, kernel);
       lower_reduce(choice, kernel);
       break;
+    case plan::Family::Chain:
+      (choice.is_gpu() ? lower_chain_gpu : lower_chain_cpu)(choice, kernel);
+      break;
     case plan::Family::Reduce:
       lower_reduce(choice, kernel);
       break;

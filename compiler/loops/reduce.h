@@ -58,6 +58,10 @@ struct Rows {
 Rows rows_of(VariantBuilder& variant, const plan::Kernel& kernel);
 Value new_placeholder(Type type, int number);
 
+// What a follower subtracts. A piece whose terms are all -inf must add nothing, where `exp(-inf + inf)` is
+// NaN.
+Value as_shift(Value maximum);
+
 // The folds as one, whose states are theirs in order.
 tensor::Reducer tuple_of(const Folds& folds);
 // Reduces the points of a layout, lane by lane.

@@ -78,6 +78,12 @@ void choose_family(const Function& function, const std::vector<Value>& reduction
     kernel.contraction = std::move(*accepted);
   } else {
     kernel.reasons.push_back("Contract: " + std::get<std::string>(contraction));
+    auto chain = as_chain(kernel, reductions, function.entry_facts());
+    if (auto* chained = std::get_if<Kernel>(&chain)) {
+      kernel = std::move(*chained);
+      return;
+    }
+    kernel.reasons.push_back("Chain: " + std::get<std::string>(chain));
   }
   orient_reduction(function, reductions, kernel);
 }

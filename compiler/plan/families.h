@@ -20,6 +20,10 @@ std::vector<Pass> passes_of(const std::vector<tensor::Value>& reductions, const 
 // The kernel as a contraction, or why it is none.
 std::variant<Contraction, std::string> as_contraction(const Kernel& kernel);
 
+// The kernel as a chain, or why it is none.
+std::variant<Kernel, std::string> as_chain(const Kernel& kernel, const std::vector<tensor::Value>& reductions,
+                                           const sym::Facts& facts);
+
 // The index of the kernel along which neighbouring cells of an access are neighbours in memory.
 std::optional<sym::Expr> contiguous_index(const Kernel& kernel, std::span<const tensor::Value> subscripts);
 

@@ -145,6 +145,9 @@ Kernel kernel_of(const Function& function, const Group& joined,
   }
   if (!reductions.empty()) kernel.inner = reductions.front().reduction().ranges;
   choose_family(function, reductions, kernel);
+  if (kernel.chain) {
+    for (const Group::Member& member : group.members) kernel.chain->members.push_back(member.output.tensor);
+  }
   return kernel;
 }
 

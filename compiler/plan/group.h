@@ -18,6 +18,7 @@ struct Group {
   std::vector<Axis> axes;
   std::vector<tensor::Range> inner;
   std::vector<Member> members;
+  bool is_uneven = false;  // some members lack an axis, which only a Chain allows
 };
 
 // Nothing, for a statement that needs a kernel to itself.

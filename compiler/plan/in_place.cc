@@ -37,7 +37,9 @@ class Hazards {
 
  private:
   bool is_own_cell(Value read, bool is_in_terms) const {
-    if (kernel_.family == Family::Scan || kernel_.family == Family::Scatter) return false;
+    if (kernel_.family == Family::Scan || kernel_.family == Family::Scatter ||
+        kernel_.family == Family::Chain)
+      return false;
     // Every thread of a row may read the row's cell after one of them has written it.
     if (!output_.spans_inner && (is_in_terms || std::ranges::any_of(kernel_.outputs, &Output::spans_inner)))
       return false;

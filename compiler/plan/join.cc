@@ -58,9 +58,15 @@ class Matching {
   bool complete() {
     std::vector<Range> parallel = ranges_of(host_.axes);
     if (spans_inner()) parallel.insert(parallel.end(), host_.inner.begin(), host_.inner.end());
+    if (guest_.axes.size() + (lacks_an_axis() ? 1 : 0) != parallel.size() ||
+        (!guest_.inner.empty() && guest_.inner.size() != host_.inner.size())) {
+      return false;
+    }
     return complete(ranges_of(guest_.axes), parallel) &&
            (guest_.inner.empty() || complete(guest_.inner, host_.inner));
   }
+
+  bool lacks_an_axis() const { return !host_.inner.empty() && guest_.axes.size() + 1 == host_.axes.size(); }
 
   std::vector<Group::Member> renamed_members() const {
     std::vector<Group::Member> members = guest_.members;
@@ -97,7 +103,6 @@ class Matching {
   }
 
   bool complete(const std::vector<Range>& guests, const std::vector<Range>& hosts) {
-    if (guests.size() != hosts.size()) return false;
     for (const Range& guest : guests) {
       const auto host = std::ranges::find_if(hosts, [&](const Range& range) {
         const bool is_its_own = to_host_.contains(guest.index) ? to_host_.at(guest.index) == range.index
@@ -144,7 +149,8 @@ bool is_legal(const Group& group) {
 }  // namespace
 
 std::optional<Group> joined(const Group& first, const Group& second, const sym::Facts& facts) {
-  const bool first_is_host = second.inner.empty() || !first.inner.empty();
+  const bool first_is_host =
+      second.inner.empty() || (!first.inner.empty() && first.axes.size() >= second.axes.size());
   const Group& host = first_is_host ? first : second;
   Matching matching(first_is_host ? second : first, host, facts);
   const auto pair_up = [&](const Touch& firsts, const Touch& seconds) {
@@ -172,6 +178,7 @@ std::optional<Group> joined(const Group& first, const Group& second, const sym::
   for (const Group::Member& member : first_is_host ? matching.renamed_members() : second.members) {
     group.members.push_back(member);
   }
+  group.is_uneven = first.is_uneven || second.is_uneven || matching.lacks_an_axis();
   if (!is_legal(group)) return std::nullopt;
   return group;
 }

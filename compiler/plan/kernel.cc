@@ -9,7 +9,7 @@ namespace tdslc::plan {
 using tensor::Value;
 
 std::string_view name_of(Family family) {
-  constexpr std::string_view kNames[] = {"Map", "Reduce", "Contract", "Scan", "Scatter", "Plain"};
+  constexpr std::string_view kNames[] = {"Map", "Reduce", "Contract", "Chain", "Scan", "Scatter", "Plain"};
   return kNames[static_cast<size_t>(family)];
 }
 

@@ -2,20 +2,30 @@
 
 #include "compiler/optimize/passes.h"
 #include "compiler/plan/buffers.h"
+#include "compiler/plan/fields.h"
 #include "compiler/plan/schedule.h"
 #include "compiler/plan/virtualize.h"
 #include "compiler/tensor/verify.h"
 
 namespace tdslc::plan {
 
-Plan make_plan(tensor::Function function, const Options& options) {
-  Plan plan{.function = std::move(function)};
-  plan.locals = virtualize(plan.function, options);
-  optimize::simplify(plan.function);
-  optimize::remove_dead_code(plan.function);
-  tensor::verify(plan.function);
+Plan make_plan(const tensor::Function& function, const Options& options) {
+  Plan plan;
+  std::vector<Scheduled> steps;
+  // Whether a field's reductions make chains shows only once they are grouped.
+  std::vector<Field> fields = find_fields(function);
+  do {
+    std::set<tensor::TensorId> chained;
+    for (const Field& field : fields) chained.insert(field.locals.begin(), field.locals.end());
+    plan.function = function;
+    plan.locals = virtualize(plan.function, options, chained);
+    optimize::simplify(plan.function);
+    optimize::remove_dead_code(plan.function);
+    tensor::verify(plan.function);
+    steps = schedule(plan.function, options);
+  } while (drop_unchained(fields, steps));
 
-  assign_buffers(schedule(plan.function, options), plan);
+  assign_buffers(steps, plan);
   plan.function.body.clear();
   for (Local& local : plan.locals) {
     if (!local.is_stored || plan.buffer_of[local.tensor] >= 0) continue;

@@ -11,7 +11,7 @@
 
 namespace tdslc::plan {
 
-enum class Family : uint8_t { Map, Reduce, Contract, Scan, Scatter, Plain };
+enum class Family : uint8_t { Map, Reduce, Contract, Chain, Scan, Scatter, Plain };
 std::string_view name_of(Family family);
 
 // An index that runs from 0.
@@ -65,18 +65,42 @@ struct Contraction {
   std::vector<Product> products;
 };
 
+// Reductions along the columns of a matrix whose cells are computed a tile at a time, and never stored. The
+// kernel's one pass has them all. An output has the batch and row axes, and may have the width.
+struct Chain {
+  std::vector<Axis> batch;
+  Axis row, column;
+  std::optional<Axis> width;  // of the products' results; without products, a small constant
+  // A sum inside the terms, over values of (batch, row, depth) and of (batch, column, depth).
+  struct Score {
+    tensor::Value reduction;  // the Reduce node, as the terms have it
+    Axis depth;
+    tensor::Value a, b;
+    tensor::Value term;  // in which Variable 0 is `a`, and Variable 1 is `b`
+  };
+  std::vector<Score> scores;
+  // A reduction that has the width: the sum of a cell's weight times a value of (batch, column, width).
+  struct Product {
+    size_t place = 0;  // in the pass
+    tensor::Value weight, operand;
+  };
+  std::vector<Product> products;
+  std::vector<tensor::TensorId> members;  // the tensors that it computes, stored or not
+};
+
 // An output may share its memory with a tensor that the kernel reads, if no point reads a cell that another
 // writes. So a lowering evaluates every output of a point before it stores any, and visits no point twice.
 struct Kernel {
   Family family = Family::Plain;
   std::vector<Axis> axes;  // slowest first; their points are independent, except in a Scatter
-  // Reduce and Contract: the ranges of every reduction in `passes`. Plain and Scatter: serial loops.
+  // Reduce, Contract and Chain: the ranges of every reduction in `passes`. Plain and Scatter: serial loops.
   std::vector<tensor::Range> inner;
   std::vector<Output> outputs;
 
-  std::vector<Pass> passes;                // Reduce, Contract
+  std::vector<Pass> passes;                // Reduce, Contract, Chain
   bool runs_along_inner = false;           // Reduce: memory is contiguous along `inner`, not along `axes`
   std::optional<Contraction> contraction;  // Contract
+  std::optional<Chain> chain;              // Chain
   std::vector<tensor::Scan::Axis> steps;   // Scan: `axes` are its lanes
 
   std::vector<tensor::Origin> statements;
@@ -137,6 +161,6 @@ struct Options {
 };
 
 // Takes optimized Tensor IR.
-Plan make_plan(tensor::Function function, const Options& options);
+Plan make_plan(const tensor::Function& function, const Options& options);
 
 }  // namespace tdslc::plan

@@ -148,9 +148,10 @@ class Scheduler {
              });
     };
     if (std::ranges::any_of(first.members, is_read_from_memory)) return false;
+    const auto all = [](TensorId) { return true; };
+    if (both.is_uneven && kernel_of(function_, both, all).family != Family::Chain) return false;
     if (options_.fewest_kernels) return true;
     if (both.members.size() > kMostMembers) return false;
-    const auto all = [](TensorId) { return true; };
     const Kernel kernel = kernel_of(function_, both, all);
     for (const Output& output : kernel.outputs) {
       if (output.base && !can_overwrite(kernel, *output.base, output, facts_)) return false;
@@ -163,7 +164,9 @@ class Scheduler {
     }
     for (const Group* part : {&first, &second}) {
       const Kernel alone = kernel_of(function_, *part, all);
-      if (alone.family == Family::Contract && kernel.family != Family::Contract) return false;
+      if ((alone.family == Family::Contract || alone.family == Family::Chain) &&
+          kernel.family != alone.family)
+        return false;
       if (alone.family == Family::Reduce && kernel.family == Family::Reduce &&
           alone.runs_along_inner != kernel.runs_along_inner) {
         return false;

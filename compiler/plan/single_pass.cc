@@ -18,13 +18,28 @@ bool is_float_reduction(const Reduction& reduction, Reducer::Kind kind) {
   return reduction.reducer.kind == kind && is_float(reduction.terms[0].type());
 }
 
+// Whether the term is the factor times what does not depend on the leader, but for casts between floats.
+bool is_scaled_by(Value term, Value factor, Value leader) {
+  while (term != factor) {
+    const bool scales_first =
+        term.op() == Op::Div || term.op() == Op::Neg || (term.op() == Op::Cast && is_float(term[0].type()));
+    if (term.op() != Op::Mul && !scales_first) return false;
+    const auto depends = [&](Value operand) { return contains(operand, leader); };
+    const auto dependent = std::ranges::find_if(term.operands(), depends);
+    if (std::ranges::count_if(term.operands(), depends) != 1 ||
+        (term.op() != Op::Mul && *dependent != term[0])) {
+      return false;
+    }
+    term = *dependent;
+  }
+  return true;
+}
+
 std::optional<Link> exponential_link(Value leader, Value term) {
   if (!is_float_reduction(leader.reduction(), Reducer::Kind::Max)) return std::nullopt;
   const Value maximum = state(leader, 0);
   const Value factor = apply(Op::Exp, {apply(Op::Sub, {leader.reduction().terms[0], maximum})});
-  std::vector<Value> dependent = flatten(term, Op::Mul);
-  std::erase_if(dependent, [&](Value other) { return !contains(other, leader); });
-  if (dependent != std::vector{factor}) return std::nullopt;
+  if (term.type() != factor.type() || !is_scaled_by(term, factor, leader)) return std::nullopt;
   return Link{.kind = Link::Kind::Exponential, .dependence = maximum};
 }
 

@@ -44,8 +44,11 @@ struct Work {
 // already made virtual, by the time that it is decided.
 class Decider {
  public:
-  Decider(Function& function, const Options& options)
-      : function_(function), options_(options), pinned_(optimize::pinned_tensors(function)) {
+  Decider(Function& function, const Options& options, const std::set<TensorId>& chained)
+      : function_(function),
+        options_(options),
+        chained_(chained),
+        pinned_(optimize::pinned_tensors(function)) {
     survey(function.body);
     estimate_work(function.body);
   }
@@ -184,6 +187,8 @@ class Decider {
                                    tensor.name, kMostPromisedCopies),
                        "remove @virtual from it, or from a local that reads it"));
     }
+    if (chained_.contains(definition.tensor) && uses.size() <= kMostCopies)
+      return {false, "its tiles flow into the reductions that read it"};
     if (options_.fewest_kernels && uses.size() <= kMostCopies)
       return {false, "it keeps the promise of @max_kernels"};
     if (definition.value.has_reductions()) return {true, "it is a reduction"};
@@ -263,6 +268,7 @@ class Decider {
 
   Function& function_;
   const Options& options_;
+  const std::set<TensorId>& chained_;
   std::set<TensorId> pinned_;
   int position_ = 0;
   std::map<TensorId, int> readers_;
@@ -316,8 +322,8 @@ class Inliner {
 
 }  // namespace
 
-std::vector<Local> virtualize(Function& function, const Options& options) {
-  std::vector<Local> locals = Decider(function, options).decide();
+std::vector<Local> virtualize(Function& function, const Options& options, const std::set<TensorId>& chained) {
+  std::vector<Local> locals = Decider(function, options, chained).decide();
   Inliner inliner(function, locals);
   optimize::rewrite_values(function.body, [&](Value value) { return inliner.expand(value); });
   return locals;

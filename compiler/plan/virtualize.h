@@ -1,6 +1,7 @@
 // Decides which locals are computed again at their uses, and inlines those.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "compiler/plan/plan.h"
@@ -8,6 +9,8 @@
 namespace tdslc::plan {
 
 // Gives the decision for every definition. One that stays may yet share a kernel with all of its readers.
-std::vector<Local> virtualize(tensor::Function& function, const Options& options);
+// The `chained` locals are to be made in the tiles of the reductions that read them.
+std::vector<Local> virtualize(tensor::Function& function, const Options& options,
+                              const std::set<tensor::TensorId>& chained);
 
 }  // namespace tdslc::plan

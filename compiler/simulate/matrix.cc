@@ -87,12 +87,19 @@ MatrixUnit::Outcome MatrixUnit::execute(const MatrixInstruction& instruction, Wa
       sync_warp(warp);
       break;
 
+    case Op::SetRegisters:
+      block_.expect_whole_warp(warp, "a change of its registers");
+      break;
+    case Op::RoundFragments:
+      round_fragments(block_, instruction, warp);
+      break;
     case Op::BeginProducts:
       block_.expect_whole_warp(warp, "a warpgroup's fence");
       break;
     case Op::GroupMultiplyAdd:
       block_.expect_whole_warp(warp, "a warpgroup's product");
       for (const size_t side : {0, 1}) {
+        if (is_private(block_, statement.reads[side].memory)) continue;
         block_.touch(warp, 0, statement.reads[side].memory, instruction.reads[side].at(warp, 0), 1, Use::Read,
                      kSwizzleBytes);
       }

@@ -53,7 +53,43 @@ void accumulate(Block& block, Warp& warp, int memory, int64_t first, Rows& a, Ro
   }
 }
 
+// The operand that so many of each thread's units hold, of 8 rows or 16.
+Rows from_fragments(Block& block, Warp& warp, Type type, int memory, int64_t first, int64_t row_halves,
+                    int64_t count) {
+  const int64_t per_unit = std::max(1, 4 / bytes_of(type));
+  Rows rows(8 * row_halves, count / row_halves * 4 * per_unit);
+  for (int64_t unit = 0; unit < count; ++unit) {
+    const Register& units = warp.registers[block.private_register(warp, 0, memory, first + unit)];
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      double* to = rows.row(unit % row_halves * 8 + lane / 4) + (unit / row_halves * 4 + lane % 4) * per_unit;
+      for (int64_t element = 0; element < per_unit; ++element)
+        to[element] = element_value(type, units[lane] >> element * 8 * bytes_of(type));
+    }
+  }
+  return rows;
+}
+
 }  // namespace
+
+bool is_private(const Block& block, int memory) {
+  return block.tape().kernel->memories[memory].space == loops::Memory::Space::Private;
+}
+
+void round_fragments(Block& block, const MatrixInstruction& instruction, Warp& warp) {
+  const loops::Matrix& statement = *instruction.statement;
+  const auto rounded = [&](int64_t cell, int lane) -> uint64_t {
+    const auto value = from_bits<float>(warp.registers[block.private_register(
+        warp, 0, statement.reads[0].memory, instruction.reads[0].at(warp, 0) + cell)][lane]);
+    return static_cast<Type>(statement.options[0]) == Type::BF16 ? tdsl::bf16(value).bits
+                                                                 : tdsl::f16(value).bits;
+  };
+  for (int64_t word = 0; word < statement.options[1] / 2; ++word) {
+    Register& words = warp.registers[block.private_register(warp, 0, statement.writes[0].memory,
+                                                            instruction.writes[0].at(warp, 0) + word)];
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      words[lane] = rounded(2 * word, lane) | rounded(2 * word + 1, lane) << 16;
+  }
+}
 
 void load_fragments(Block& block, const MatrixInstruction& instruction, Warp& warp) {
   block.expect_whole_warp(warp, "a load of fragments");
@@ -85,20 +121,9 @@ void multiply_fragments(Block& block, const MatrixInstruction& instruction, Warp
   block.expect_whole_warp(warp, "a product of fragments");
   const loops::Matrix& statement = *instruction.statement;
   const auto type = static_cast<Type>(statement.options[0]);
-  const int64_t per_unit = std::max(1, 4 / bytes_of(type));
   const auto gather = [&](size_t side, int64_t row_halves) {
-    Rows rows(8 * row_halves, 8 * per_unit);
-    for (int64_t unit = 0; unit < 2 * row_halves; ++unit) {
-      const Register& units = warp.registers[block.private_register(
-          warp, 0, statement.reads[side].memory, instruction.reads[side].at(warp, 0) + unit)];
-      for (int lane = 0; lane < kWarpSize; ++lane) {
-        double* to =
-            rows.row(unit % row_halves * 8 + lane / 4) + (unit / row_halves * 4 + lane % 4) * per_unit;
-        for (int64_t element = 0; element < per_unit; ++element)
-          to[element] = element_value(type, units[lane] >> element * 8 * bytes_of(type));
-      }
-    }
-    return rows;
+    return from_fragments(block, warp, type, statement.reads[side].memory,
+                          instruction.reads[side].at(warp, 0), row_halves, 2 * row_halves);
   };
   Rows a = gather(0, 2);
   Rows b = gather(1, 1);
@@ -129,7 +154,10 @@ void multiply_slabs(Block& block, const loops::Matrix& statement, Warp& warp, in
     }
     return rows;
   };
-  Rows a = gather(0, warp.number % 4 * kWarpRows, kWarpRows);
+  Rows a = is_private(block, statement.reads[0].memory)
+               ? from_fragments(block, warp, block.region(statement.reads[1].memory).type,
+                                statement.reads[0].memory, operands[0], 2, loops::kSlabCells / 2)
+               : gather(0, warp.number % 4 * kWarpRows, kWarpRows);
   Rows b = gather(1, 0, statement.options[0]);
   for (int64_t cell = 0; statement.options[3] == 0 && cell < statement.options[0] / 2; ++cell) {
     warp.registers[block.private_register(warp, 0, statement.writes[0].memory, sums + cell)].fill(0);

@@ -14,6 +14,8 @@ constexpr int64_t swizzled(int64_t byte) { return byte ^ (byte / loops::kBoxLine
 
 void load_fragments(Block& block, const MatrixInstruction& instruction, Warp& warp);
 void multiply_fragments(Block& block, const MatrixInstruction& instruction, Warp& warp);
+void round_fragments(Block& block, const MatrixInstruction& instruction, Warp& warp);
+bool is_private(const Block& block, int memory);
 // One warp's share of a GroupMultiplyAdd, at the offsets that it had when it was started.
 void multiply_slabs(Block& block, const loops::Matrix& statement, Warp& warp, int64_t sums,
                     std::array<int64_t, 2> operands);

@@ -1,0 +1,25 @@
+// Fields: locals with a cell for each pair of a row and a column, which a Chain kernel never stores.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "compiler/plan/schedule.h"
+
+namespace tdslc::plan {
+
+struct Field {
+  std::set<tensor::TensorId> locals;      // the first of them, and what is made from it cell by cell
+  std::set<tensor::TensorId> reductions;  // that read them
+  double cells = 0;                       // at typical sizes
+  size_t most_kernels = 1;                // in which computing it again costs less than storing it
+};
+
+// The fields that nothing but reductions needs whole.
+std::vector<Field> find_fields(const tensor::Function& function);
+
+// Given a schedule in which all of the fields are virtual, removes some that should not be. Says whether it
+// did.
+bool drop_unchained(std::vector<Field>& fields, const std::vector<Scheduled>& steps);
+
+}  // namespace tdslc::plan
