@@ -1,138 +1,155 @@
 #!/usr/bin/env python3
 """Races contractions against PyTorch (cuBLAS and cuDNN) on a GPU, and checks each result against it."""
 
-import argparse
-import ctypes
-import math
-import os
 import re
-import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
-from contraction_cases import SUITES, Case, tccg
-
-TYPES = {
-    "bf16": (torch.bfloat16, "tdsl::bf16"),
-    "f16": (torch.float16, "tdsl::f16"),
-    "f32": (torch.float32, "float"),
-    "f64": (torch.float64, "double"),
-    "i8": (torch.int8, "int8_t"),
-    "i32": (torch.int32, "int32_t"),
-}
-# Of the largest difference, relative to the largest result.
-TOLERANCES = {"bf16": 2**-6, "f16": 2**-9, "f32": 2e-5, "f64": 1e-13, "i32": 0.0}
-
-CALLER = """
-#include "program.tdsl.cu"
-extern "C" int call(void** data, CUstream_st* stream, void* scratch, size_t bytes) {{
-  return program::f(tdsl::Cuda{{stream, {{scratch, bytes}}}}, {views}).ok() ? 0 : 1;
-}}
-"""
+from against_torch import Call, Case, build_all, command_line, library_of, microseconds, report
 
 
-def build(args: argparse.Namespace, case: Case, folder: Path) -> Path:
-    folder.mkdir()
-    (folder / "program.tdsl").write_text(case.source())
-    fix = [] if args.symbolic else ["--fix", ",".join(f"{name}={size}" for name, size in case.sizes.items())]
-    subprocess.run([args.tdslc, "program.tdsl", "--target", "cuda", "-o", ".", *fix], cwd=folder, check=True)
-    views = [
-        f"{{static_cast<{TYPES[kind][1]}*>(data[{place}]), {{{', '.join(map(str, shape))}}}}}"
-        for place, (kind, shape) in enumerate(case.tensors())
+def einsum(name: str, notation: str, kind: str, sizes: dict[str, int]) -> Case:
+    labels = notation.replace("->", ",").upper().split(",")
+    return Case(
+        f"{name} {kind} {notation}",
+        [(tensor, kind, list(axes)) for tensor, axes in zip("xyz", labels, strict=True)],
+        f'z = einsum("{notation}", x, y)',
+        {label.upper(): size for label, size in sizes.items()},
+        lambda x, y: torch.einsum(notation, x, y).contiguous(),
+    )
+
+
+# Batch, M, N and K in GPT-2, BERT, ViT and Llama 3: projections, MLPs and attention, from decoding to
+# training.
+MODEL_SHAPES = [
+    (1, 1, 4096, 4096), (1, 1, 28672, 8192), (1, 8, 14336, 4096), (1, 16, 4096, 14336), (1, 32, 8192, 28672),
+    (1, 64, 6144, 4096), (1, 128, 28672, 8192), (1, 256, 4096, 4096), (1, 512, 3072, 768),
+    (1, 512, 768, 3072), (1, 1024, 2304, 768), (1, 1024, 8192, 1024), (1, 2048, 14336, 4096),
+    (1, 4096, 1024, 4096), (1, 6304, 768, 768), (1, 8192, 4096, 14336), (1, 16384, 1024, 1024),
+    (1, 16384, 64, 4096), (96, 512, 512, 64), (96, 512, 64, 512), (32, 2048, 2048, 128),
+    (8, 1024, 14336, 4096),
+]  # fmt: skip
+
+
+def models() -> list[Case]:
+    cases = []
+    for batch, m, n, k in MODEL_SHAPES:
+        b = "b" if batch > 1 else ""
+        sizes = {"m": m, "n": n, "k": k} | ({"b": batch} if b else {})
+        cases += [
+            einsum(f"{batch}x{m}x{n}x{k}", f"{b}{left},{b}{right}->{b}mn", "bf16", sizes)
+            for left in ("mk", "km")
+            for right in ("kn", "nk")
+        ]
+    return cases
+
+
+# The input's side, its channels, the output's channels, the filter's side, and the stride.
+RESNET_50 = [
+    (224, 3, 64, 7, 2), (56, 64, 64, 1, 1), (56, 64, 64, 3, 1), (56, 64, 256, 1, 1), (56, 256, 64, 1, 1),
+    (56, 256, 128, 1, 1), (56, 128, 128, 3, 2), (56, 256, 512, 1, 2), (28, 128, 512, 1, 1),
+    (28, 512, 128, 1, 1), (28, 128, 128, 3, 1), (28, 512, 256, 1, 1), (28, 256, 256, 3, 2),
+    (28, 512, 1024, 1, 2), (14, 256, 1024, 1, 1), (14, 1024, 256, 1, 1), (14, 256, 256, 3, 1),
+    (14, 1024, 512, 1, 1), (14, 512, 512, 3, 2), (14, 1024, 2048, 1, 2), (7, 512, 2048, 1, 1),
+    (7, 2048, 512, 1, 1), (7, 512, 512, 3, 1),
+]  # fmt: skip
+
+
+def convolution(side: int, channels: int, filters: int, width: int, stride: int) -> Case:
+    pad = width // 2
+    read = f"x[n, {stride} * p + r - {pad}, {stride} * q + s - {pad}, c]"
+    return Case(
+        f"{side}x{side}x{channels} to {filters}, {width}x{width}/{stride}",
+        [
+            ("x", "bf16", ["N", side, side, "C"]),
+            ("w", "bf16", ["K", width, width, "C"]),
+            ("y", "bf16", ["N", side // stride, side // stride, "K"]),
+        ],
+        f"y[n, p, q, k] = sum[r, s, c](({read}{' ?? 0' if pad else ''}) * w[k, r, s, c])",
+        {"N": 64, "C": channels, "K": filters},
+        lambda x, w: torch.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), None, stride, pad).permute(
+            0, 2, 3, 1
+        ),
+    )
+
+
+def resnet() -> list[Case]:
+    return [convolution(*layer) for layer in RESNET_50]
+
+
+def types() -> list[Case]:
+    def product(name: str, kind: str, result: str, term: str, peer: Callable[..., torch.Tensor]) -> Case:
+        parameters: list[tuple[str, str, list[str | int]]]
+        parameters = [("x", kind, ["M", "K"]), ("y", kind, ["N", "K"]), ("z", result, ["M", "N"])]
+        return Case(name, parameters, f"z[i, j] = sum[k]({term})", dict.fromkeys("MNK", 4096), peer)
+
+    def tf32(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        torch.backends.cuda.matmul.allow_tf32 = True
+        z = x @ y.T
+        torch.backends.cuda.matmul.allow_tf32 = False
+        return z
+
+    plain = "x[i, k] * y[j, k]"
+    return [
+        *[product(kind, kind, kind, plain, lambda x, y: x @ y.T) for kind in ("bf16", "f16", "f32", "f64")],
+        product("i8", "i8", "i32", plain, lambda x, y: torch._int_mm(x, y.T)),
+        product("tf32", "f32", "f16", "tf32(x[i, k]) * tf32(y[j, k])", tf32),
     ]
-    (folder / "caller.cu").write_text(CALLER.format(views=", ".join(views)))
-    major, minor = torch.cuda.get_device_capability()
-    arch = f"{major}{minor}{'a' if major == 9 else ''}"
-    flags = ["-std=c++17", "-shared", "-Xcompiler=-fPIC", f"-gencode=arch=compute_{arch},code=sm_{arch}"]
-    subprocess.run(["nvcc", *flags, "-I..", "caller.cu", "-o", "program.so"], cwd=folder, check=True)
-    return folder / "program.so"
 
 
-def microseconds(call: Callable[[], object]) -> float:
-    """The median of three runs of a CUDA graph of about 3 ms."""
-
-    def elapsed(run: Callable[[], object]) -> float:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        start.record()
-        run()
-        end.record()
-        end.synchronize()
-        return 1e3 * start.elapsed_time(end)
-
-    repeats = max(1, min(200, int(3e3 / elapsed(call))))
-    graph = torch.cuda.CUDAGraph()
-    graph.capture_begin()
-    for _ in range(repeats):
-        call()
-    graph.capture_end()
-    return statistics.median(elapsed(graph.replay) for _ in range(3)) / repeats
+def tccg(table: Path) -> list[Case]:
+    """From rows of a name, the notation, and the sizes in f32 and in f64 (`a=384,b=24`), between tabs."""
+    cases = []
+    for line in table.read_text().splitlines():
+        if line.startswith("#"):
+            continue
+        name, notation, *sizes = line.split("\t")
+        for kind, listed in zip(("f32", "f64"), sizes, strict=False):
+            pairs = [pair.split("=") for pair in listed.split(",")]
+            cases.append(einsum(name, notation, kind, {label: int(size) for label, size in pairs}))
+    return cases
 
 
-def race(case: Case, library: Path, scratch: torch.Tensor) -> float | None:
+SUITES = {"models": models, "resnet": resnet, "types": types}
+
+
+def race(call: Call) -> float | None:
     """The speed-up, or None if the result is wrong."""
-    *inputs, result = [
-        (torch.randn(shape, device="cuda") * (20 if kind == "i8" else 1)).to(TYPES[kind][0])
-        for kind, shape in case.tensors()
-    ]
-    pointers = (ctypes.c_void_p * (len(inputs) + 1))(*[tensor.data_ptr() for tensor in [*inputs, result]])
-    function = ctypes.CDLL(str(library)).call
-    function.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
-
-    def ours() -> None:
-        if function(pointers, torch.cuda.current_stream().cuda_stream, scratch.data_ptr(), len(scratch)):
-            raise RuntimeError(f"{case.name}: the call failed")
-
-    ours()
-    wanted = case.peer(*inputs).double()
-    error = float((result.double() - wanted).abs().max() / wanted.abs().max())
-    if not error <= TOLERANCES[case.tensors()[-1][0]]:
-        print(f"{case.name:42} WRONG by {error:.2g}")
+    if not call.is_right():
         return None
-    time, peer = microseconds(ours), microseconds(lambda: case.peer(*inputs))
-    print(f"{case.name:42}{time:10.1f} us {peer:10.1f} us {peer / time:6.2f}x", flush=True)
+    time, peer = microseconds(call.ours), microseconds(call.peer)
+    scratch = len(call.scratch) / sum(tensor.nbytes for tensor in call.inputs)
+    print(
+        f"{call.case.name:42}{time:10.1f} us {peer:10.1f} us {peer / time:6.2f}x; "
+        f"scratch {scratch:.2f} of the operands",
+        flush=True,
+    )
     return peer / time
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tdslc", type=lambda path: Path(path).absolute())
+    parser = command_line(__doc__)
     parser.add_argument("suites", nargs="+", help=f"{', '.join(SUITES)}, or the path of a TCCG table")
-    parser.add_argument("--only", default="", help="a regular expression for the cases' names")
-    parser.add_argument("--symbolic", action="store_true", help="compile for all sizes, not just these")
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.cuda.set_stream(torch.cuda.Stream())
-    scratch = torch.empty(8 << 30, dtype=torch.uint8, device="cuda")
 
-    is_right = True
-    with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(os.cpu_count()) as pool:
-        subprocess.run([args.tdslc, "runtime", "-o", root], check=True)
-        suites = {}
-        for number, suite in enumerate(args.suites):
-            cases = SUITES[suite]() if suite in SUITES else tccg(Path(suite))
-            suites[suite] = [
-                (case, pool.submit(build, args, case, Path(root, f"{number}-{place}")))
-                for place, case in enumerate(cases)
-                if re.search(args.only, case.name)
-            ]
-        pool.shutdown()  # a busy host would disturb the timings
-        for suite, builds in suites.items():
-            results = [race(case, library.result(), scratch) for case, library in builds]
-            speedups = [speedup for speedup in results if speedup is not None]
-            is_right &= len(speedups) == len(results)
-            mean = statistics.geometric_mean(speedups or [math.nan])
-            worst = min(speedups, default=math.nan)
-            print(
-                f"{suite}: {len(speedups)} of {len(results)} right; "
-                f"geometric mean {mean:.2f}x; worst {worst:.2f}x"
-            )
-    return 0 if is_right else 1
+    suites = {name: SUITES[name]() if name in SUITES else tccg(Path(name)) for name in args.suites}
+    suites = {
+        name: [case for case in cases if re.search(args.only, case.name)] for name, cases in suites.items()
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        build_all(args, [case for cases in suites.values() for case in cases], root)
+        verdicts = [
+            report(name, [race(Call(case, library_of(args, case, root))) for case in cases])
+            for name, cases in suites.items()
+        ]
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ class KernelWriter {
     const Access& from = load.from;
     const Type type = kernel_.memories[from.memory].type;
     std::string value =
-        !from.is_vector ? element(from)
+        !from.is_vector ? (from.is_whole ? fmt::format("tdsl::load<1>({})[0]", address(from)) : element(from))
         : from.lane_offsets
             ? fmt::format("tdsl::gather({}, {}, {})", address(from), scope_(from.lane_offsets), mask(from))
             : fmt::format("tdsl::load{}<{}>({}{})", load.is_last_use ? "_once" : "", lanes_, address(from),
@@ -84,6 +84,8 @@ class KernelWriter {
     const Access& to = store.to;
     const std::string value = scope_(store.value);
     streams_ |= !store.streams.is(0);
+    if (to.is_whole && !to.is_vector)
+      return write_if(to, fmt::format("tdsl::store({}, tdsl::Vec<tdsl::c128, 1>({}));", address(to), value));
     write_if(
         to, !to.is_vector         ? fmt::format("{} = {};", element(to), value)
             : to.lane_offsets     ? fmt::format("tdsl::scatter({}, {}, {}, {});", address(to),

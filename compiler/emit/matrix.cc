@@ -49,6 +49,8 @@ std::string function_of(const Matrix& matrix) {
       return "prefetch_map";
     case Matrix::Op::SyncCluster:
       return "sync_cluster";
+    case Matrix::Op::ShareWithCluster:
+      return fmt::format("share_with_cluster<{}>", options[0]);
     case Matrix::Op::LoadBox:
       return fmt::format("load_box<{}>", options[1]);
     case Matrix::Op::StoreBox:
@@ -126,6 +128,8 @@ std::vector<std::string> matrix_arguments(const loops::Kernel& kernel,
 void add_matrix_headers(const loops::Kernel& kernel, std::set<std::string>& headers) {
   loops::for_each_statement(kernel.body, [&](const loops::Statement& statement, const loops::Parts&) {
     const auto* matrix = std::get_if<Matrix>(&statement);
+    if (matrix != nullptr && matrix->op == Matrix::Op::ShareWithCluster)
+      headers.insert("runtime/cuda/hopper.h");
     if (matrix != nullptr && matrix->op == Matrix::Op::MultiplyAdd) headers.insert("runtime/cuda/mma.h");
     if (matrix != nullptr && matrix->op == Matrix::Op::GroupMultiplyAdd)
       headers.insert("runtime/cuda/hopper_mma.h");

@@ -89,8 +89,10 @@ Access Builder::access(int memory, sym::Expr offset, Value condition) {
     if (!linear) access.lane_offsets = evaluate(index(offset));
   }
   restrict_access(access, condition);
-  access.is_whole = access.is_vector && access.lane_stride == 1 && !access.lane_offsets &&
-                    !access.lane_mask && (!variant_.is_gpu() || try_align(memory, access.offset));
+  const bool is_wide = access.is_vector || (variant_.is_gpu() && tensor_in_.contains(memory) &&
+                                            kernel_.memories[memory].type == Type::C128);
+  access.is_whole = is_wide && access.lane_stride == 1 && !access.lane_offsets && !access.lane_mask &&
+                    (!variant_.is_gpu() || try_align(memory, access.offset));
   return access;
 }
 
@@ -112,6 +114,7 @@ void Builder::restrict_access(Access& access, Value condition) {
 Access Builder::for_each_lane(Access access) {
   if (access.is_vector || kernel_.lanes == 1) return access;
   access.is_vector = true;
+  access.is_whole = false;
   access.lane_stride = 0;
   if (active_lanes_) access.lane_mask = active_mask();
   return access;
@@ -123,6 +126,7 @@ bool Builder::try_align(int memory, sym::Expr offset) {
   const bool is_global = tensor_in_.contains(memory);
   // A variant for any strides is the last resort, and so may assume nothing.
   if (!multiples || (!variant_.is_contiguous() && (is_global || !multiples->empty()))) return false;
+  if (!assumes_multiples_ && !multiples->empty()) return false;
   for (const sym::Expr size : *multiples) variant_.assume_multiple(size, elements);
   if (is_global) variant_.assume_aligned(tensor_in_.at(memory));
   return true;
@@ -143,7 +147,8 @@ Value Builder::load(Access from) {
   }
   const Memory& memory = kernel_.memories[from.memory];
   const Value loaded = new_variable(memory.name, memory.type, from.is_vector);
-  emit(Load{loaded.id(), from, spares_cache_ && from.is_whole && memory.space == Memory::Space::Global});
+  emit(Load{loaded.id(), from,
+            spares_cache_ && from.is_vector && from.is_whole && memory.space == Memory::Space::Global});
   return loaded;
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/loops/domain.h"
 #include "compiler/loops/portable.h"
-#include "compiler/loops/tile.h"
 
 namespace tdslc::loops {
 
@@ -14,8 +14,6 @@ using tensor::Reducer;
 
 namespace {
 
-constexpr int64_t kWarp = 32;
-
 bool loses_small_terms(const Reducer& reducer) {
   return (reducer.kind == Reducer::Kind::Sum || reducer.kind == Reducer::Kind::Custom) &&
          std::ranges::any_of(reducer.start, [](Value start) { return is_float(start.type()); });
@@ -24,6 +22,15 @@ bool loses_small_terms(const Reducer& reducer) {
 Values evaluated(Builder& builder, Values values) {
   for (Value& value : values) value = builder.evaluate(value);
   return values;
+}
+
+// Whether merging gives the same bits either way round.
+bool is_symmetric(const Reducer& reducer) {
+  return reducer.kind != Reducer::Kind::Custom || std::ranges::all_of(reducer.merge, [&](Value merge) {
+           return (merge.op() == Op::Add || merge.op() == Op::Min || merge.op() == Op::Max) &&
+                  merge[0].op() == Op::Variable && merge[1].op() == Op::Variable &&
+                  std::abs(merge[0].id() - merge[1].id()) == std::ssize(reducer.merge);
+         });
 }
 
 // Every thread of a group ends with the same bits, as both of a pair merge the same two states.
@@ -36,7 +43,7 @@ void merge_in_warp(Builder& builder, const Reducer& reducer, const Values& varia
     builder.branch(group.constant() ? tensor::boolean(true) : less(distance, group), [&] {
       const Value is_low = tensor::apply(
           Op::Equal, {tensor::apply(Op::And, {index(builder.thread()), index(distance)}), index(0)});
-      const Value keeps_order = reducer.kind == Reducer::Kind::Custom ? is_low : tensor::boolean(true);
+      const Value keeps_order = is_symmetric(reducer) ? tensor::boolean(true) : is_low;
       Values low;
       Values high;
       for (const Value variable : variables) {

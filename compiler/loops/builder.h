@@ -80,6 +80,8 @@ class Builder {
   Value load(Access from);
   // GPU: from here on, the lines that whole vectors load are the first to leave the cache.
   void spare_the_cache() { spares_cache_ = true; }
+  // GPU: from here on, a vector is whole only if it is aligned at all sizes.
+  void assume_no_multiples() { assumes_multiples_ = false; }
   void store(Access to, Value value, Value streams = tensor::boolean(false));
 
   // Tidies the kernel and adds its launch to the variant.
@@ -119,6 +121,7 @@ class Builder {
   sym::Expr lane_;
   std::optional<sym::Expr> active_lanes_;
   bool spares_cache_ = false;
+  bool assumes_multiples_ = true;
   std::vector<Block*> blocks_;                           // the open ones, outermost first
   std::vector<std::unordered_map<Value, Value>> memos_;  // one for each
   std::map<int, tensor::TensorId> tensor_in_;            // by memory

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/loops/families.h"
+#include "compiler/loops/reduce_gpu.h"
 
 namespace tdslc::loops {
 
@@ -32,9 +33,22 @@ class Variants {
       });
     };
     if (element != Type::F64) {
+      // The products that models make at every size are worth the code of more tiles.
+      const plan::Contraction& roles = *kernel_.contraction;
+      const bool has_more_tiles = !is_fixed_ && bytes_of(element) == 2 && roles.products.size() == 1 &&
+                                  roles.batch.empty() && roles.m.size() == 1 && roles.n.size() == 1 &&
+                                  roles.k.size() == 1;
+      if (has_more_tiles) {
+        gpu::lower_single_row(choice_, kernel_);
+        add_groups(Strides::Contiguous, Sizes::Middle);
+      }
       if (!is_fixed_) add_groups(Strides::Contiguous, Sizes::Large);
       // Where k has several axes it is long, so even a narrow product is bound by arithmetic.
       if (!is_fixed_ && kernel_.contraction->k.size() > 1) add_groups(Strides::Contiguous, Sizes::Tall);
+      if (has_more_tiles) {
+        add_groups(Strides::Contiguous, Sizes::Least);
+        add_groups(Strides::Contiguous, Sizes::Few);
+      }
       add_groups(Strides::Contiguous, Sizes::Any);
       if (!is_fixed_) add_groups(Strides::Any, Sizes::Large);
     }

@@ -8,9 +8,12 @@ namespace tdslc::loops::gpu {
 // Which sizes a variant serves. Where all extents are known, Large and Any both choose the best tile for
 // them.
 enum class Sizes : uint8_t {
-  Large,  // enough big tiles to fill the machine
-  Tall,   // likewise, with too few columns for those
-  Any,    // small tiles, and shares of k
+  Large,   // enough big tiles to fill the machine
+  Middle,  // likewise, where tiles of three quarters the width fill their waves better
+  Tall,    // likewise, with too few columns for those
+  Least,   // so few cells that the smallest tiles are one wave
+  Few,     // likewise for tiles of twice that width, with no shares of k
+  Any,     // small tiles, and shares of k
 };
 
 // Any reducer, type and operands, in each thread's registers.
@@ -36,6 +39,12 @@ using CanCopy = std::function<bool(const Problem&, size_t side, const Operand&)>
 // Makes every operand a Read that can be copied, if need be by first writing it to scratch with aligned rows.
 void make_copyable(VariantBuilder& variant, Problem& problem, Type element, const CanCopy& can_copy);
 bool is_packed(const VariantBuilder& variant, Value read);
+
+// The subscripts in which a side's windows overlap, such as `2 * p + r`.
+std::vector<sym::Expr> windows_in(const Problem& problem, size_t side);
+std::optional<size_t> longest_outside_windows(const Problem& problem, const Axes& axes);
+// Makes every operand a Read of a copy that has no cell twice, or says that it cannot.
+bool copy_under_windows(VariantBuilder& variant, Problem& problem, Type element, bool can_transpose);
 
 // A warp's products, fed by each thread's asynchronous copies: sm_80 and later.
 void launch_warp_products(VariantBuilder& variant, Problem problem, Type element);

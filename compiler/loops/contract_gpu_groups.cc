@@ -15,7 +15,6 @@ using namespace tensor;
 
 namespace {
 
-constexpr int64_t kWarp = 32;
 constexpr int64_t kWarpRows = 16;
 
 constexpr int64_t kResultBoxes = 2;  // that a warp may have on their way out
@@ -449,14 +448,16 @@ void launch_group_rounds(VariantBuilder& variant, Problem problem, Type element,
 
 void launch_group_products(VariantBuilder& variant, Problem problem, Type element, Sizes sizes) {
   prepare(variant, problem, element);
-  const Cuts cuts(problem, element);
-  const SlabShape shape = choose_slabs(variant, problem, cuts, sizes);
-  const Shares shares = sizes != Sizes::Any
-                            ? Shares(variant, problem, cuts.k.count())
-                            : Shares(variant, problem, cuts.k.count(), cuts.k.sides.back(),
-                                     count_tiles(problem, cuts, shape), nominal_processors(variant));
-  GroupProducts(variant, problem, element, cuts, shape, shares).launch();
-  shares.launch_merge();
+  for (const Problem& part : cut_after_whole_waves(variant, problem, element)) {
+    const Cuts cuts(part, element);
+    const SlabShape shape = choose_slabs(variant, part, cuts, sizes);
+    const Shares shares = sizes == Sizes::Any || sizes == Sizes::Least
+                              ? Shares(variant, part, cuts.k.count(), cuts.k.sides.back(),
+                                       count_tiles(part, cuts, shape), nominal_processors(variant))
+                              : Shares(variant, part, cuts.k.count());
+    GroupProducts(variant, part, element, cuts, shape, shares).launch();
+    shares.launch_merge();
+  }
 }
 
 }  // namespace tdslc::loops::gpu

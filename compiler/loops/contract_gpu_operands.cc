@@ -12,9 +12,6 @@ using namespace tensor;
 
 namespace {
 
-// A copy of overlapping windows may be this many times the size of its sources.
-constexpr int64_t kMostGrowth = 32;
-
 // Whether `element` holds every value of `type`. F32 stands for tf32.
 bool holds_type(Type element, Type type) {
   if (type == Type::Bool || (type == element && element != Type::F32)) return true;
@@ -28,13 +25,6 @@ bool is_plain_product(const plan::Contraction& contraction, const plan::Contract
   return product.reduction.reduction().reducer.kind == Reducer::Kind::Sum && term.type() == sum &&
          term.op() == Op::Mul && term[0].op() == Op::Variable && term[1].op() == Op::Variable &&
          (term[0].id() < std::ssize(contraction.a)) != (term[1].id() < std::ssize(contraction.a));
-}
-
-bool has_windows(Value operand) {
-  return std::ranges::any_of(reads_in(operand), [](Value read) {
-    return std::ranges::any_of(read.subscripts(),
-                               [](Value subscript) { return subscript.free_indices().size() > 1; });
-  });
 }
 
 // Writes a side's operands to scratch as [batch][row][k], or [batch][k][row], with each line starting on 128
@@ -57,11 +47,12 @@ std::vector<TensorId> pack(VariantBuilder& variant, const Problem& problem, size
 
   std::vector<TensorId> copies;
   for (const Operand& operand : operands) {
-    if (has_windows(operand.value)) {
+    // No copy may be larger than what it is made of.
+    if (!windows_in(problem, side).empty()) {
       sym::Expr sources = 0;
       for (const Value read : reads_in(operand.value))
         sources = sources + sym::product(variant.program().plan.function.tensors[read.id()].shape);
-      variant.assume_at_most(cells, sources * kMostGrowth);
+      variant.assume_at_most(cells, sources);
     }
     copies.push_back(
         variant.temporary(name_of_operand(variant, operand.value) + "_packed", operand.value.type(), shape));
@@ -178,6 +169,14 @@ void make_copyable(VariantBuilder& variant, Problem& problem, Type element, cons
   }
   // The sides must agree on the axes that they share.
   if ((packs[0] || packs[1]) && (problem.k.size() > 1 || problem.batch.size() > 1)) packs = {true, true};
+  const auto packs_windows = [&](size_t side) { return packs[side] && !windows_in(problem, side).empty(); };
+  if ((packs_windows(0) || packs_windows(1)) &&
+      copy_under_windows(variant, problem, element, can_transpose)) {
+    for (const size_t side : {0, 1}) {
+      if (!can_copy(problem, side, problem.sides[side].operands[0])) variant.decline();
+    }
+    return;
+  }
 
   std::array<std::vector<TensorId>, 2> copies;
   for (const size_t side : {0, 1}) {
@@ -202,7 +201,7 @@ void pack_scattered(VariantBuilder& variant, Problem& problem) {
   if (!variant.is_contiguous() || terms < static_cast<double>(variant.tile(1 << 27, 0))) return;
   for (const size_t side : {0, 1}) {
     const std::vector<Operand>& operands = problem.sides[side].operands;
-    if (operands.size() > 1 || !operands[0].is_scattered || has_windows(operands[0].value)) continue;
+    if (operands.size() > 1 || !operands[0].is_scattered || !windows_in(problem, side).empty()) continue;
     read_copies(variant, problem, side, pack(variant, problem, side));
   }
 }

@@ -1,7 +1,9 @@
 // An f32 product on tensor cores, at f32's accuracy. A value is exactly p0 + p1 / 2^8 + p2 / 2^16, where the
 // pieces are bf16; the scales keep the pieces of a tiny value from underflowing. Six of the nine products of
 // pieces matter. An infinity, or a value next to one, has pieces that are NaN, so a last kernel works out
-// again any sum that is not finite.
+// again any sum that is not finite. Pieces take 1.5 times their operands' memory, so k goes in two halves.
+#include <algorithm>
+
 #include "compiler/loops/contract_gpu.h"
 #include "compiler/loops/families.h"
 #include "compiler/tensor/traverse.h"
@@ -25,6 +27,29 @@ std::vector<Operand> pieces_of(const Operand& operand) {
   return pieces;
 }
 
+// A result that can hold the sums until they are finished, or else scratch.
+plan::Output place_for_sums(VariantBuilder& variant, const Problem& problem) {
+  Values values = values_of(problem.outputs);
+  for (const Side& side : problem.sides) values.push_back(side.operands[0].value);
+  const Values nodes = postorder(values, &Value::has_reads);
+  const std::vector<int>& buffer_of = variant.program().plan.buffer_of;
+  for (const plan::Output& output : problem.outputs) {
+    const auto shares_memory = [&](Value node) {
+      return node.op() == Op::Read && buffer_of[node.id()] == buffer_of[output.tensor];
+    };
+    if (output.value.type() == Type::F32 && !output.base && output.condition.is(1) &&
+        std::ranges::none_of(nodes, shares_memory)) {
+      return {output.tensor, output.subscripts, problem.states[0]};
+    }
+  }
+  const std::vector<sym::Expr> shape = {count_points(problem.batch), problem.rows(0),
+                                        sym::ceildiv(problem.rows(1), 4) * 4};
+  return {variant.temporary("sums", Type::F32, shape),
+          {index(flatten(problem.batch)), index(flatten(problem.sides[0].axes)),
+           index(flatten(problem.sides[1].axes))},
+          problem.states[0]};
+}
+
 }  // namespace
 
 void launch_f32_in_pieces(VariantBuilder& variant, const Problem& problem) {
@@ -33,30 +58,42 @@ void launch_f32_in_pieces(VariantBuilder& variant, const Problem& problem) {
   const sym::Expr n = problem.rows(1);
   const sym::Expr k = problem.depth();
   const Conditions pays = {
-      at_most(variant.tile(256, 2) * (m + n) * k + variant.tile(128, 2) * m * n, m * n * k),
+      at_most(variant.tile(256, 2) * (m + n) * k + variant.tile(192, 2) * m * n, m * n * k),
       at_most(variant.tile(1 << 20, 1024), count_points(problem.batch) * m * n)};
   for (const Value condition : pays) {
     if (!variant.is_possible(condition)) return variant.decline();
     variant.assume(condition);
   }
 
+  const auto halved = longest_outside_windows(problem, problem.k);
+  if (!halved) return variant.decline();
+
+  const plan::Output sums = place_for_sums(variant, problem);
+  const Value sum = read(sums.tensor, Type::F32, sums.subscripts);
+  const plan::Axis& whole = problem.k[*halved];
+  const int64_t aligned = *halved + 1 == problem.k.size() ? 8 : 1;
+  const sym::Expr middle = sym::ceildiv(whole.extent, 2 * aligned) * aligned;
+  if (!variant.is_possible(less(middle, whole.extent))) return variant.decline();
+  variant.assume(less(middle, whole.extent));
+  for (const bool is_second : {false, true}) {
+    Problem half = problem;
+    half.k[*halved].extent = is_second ? whole.extent - middle : middle;
+    half.outputs = {sums};
+    if (is_second) half.outputs[0].value = apply(Op::Add, {sum, sums.value});
+    const Point moved = {{{whole.index, whole.index + (is_second ? middle : 0)}}};
+    for (Side& side : half.sides)
+      side.operands = pieces_of({at(moved, side.operands[0].value), side.operands[0].runs_along_k});
+    variant.with_own_temporaries([&] {
+      launch_group_rounds(variant, half, Type::BF16,
+                          {{1 / (kPieceScale * kPieceScale), {{2, 0}, {1, 1}, {0, 2}}},
+                           {1 / kPieceScale, {{1, 0}, {0, 1}}},
+                           {1, {{0, 0}}}});
+    });
+  }
+
   plan::Kernel finish{.axes = problem.batch};
   for (const Side& side : problem.sides)
     finish.axes.insert(finish.axes.end(), side.axes.begin(), side.axes.end());
-  const Values cell = {index(flatten(problem.batch)), index(flatten(problem.sides[0].axes)),
-                       index(flatten(problem.sides[1].axes))};
-  const TensorId sums =
-      variant.temporary("sums", Type::F32, {count_points(problem.batch), m, sym::ceildiv(n, 4) * 4});
-
-  Problem in_pieces = problem;
-  for (Side& side : in_pieces.sides) side.operands = pieces_of(side.operands[0]);
-  in_pieces.outputs = {{sums, cell, problem.states[0]}};
-  launch_group_rounds(variant, in_pieces, Type::BF16,
-                      {{1 / (kPieceScale * kPieceScale), {{2, 0}, {1, 1}, {0, 2}}},
-                       {1 / kPieceScale, {{1, 0}, {0, 1}}},
-                       {1, {{0, 0}}}});
-
-  const Value sum = read(sums, Type::F32, cell);
   const Value is_finite = apply(Op::IsFinite, {sum});
   Reduction again{problem.products[0].reducer,
                   {},
@@ -65,6 +102,10 @@ void launch_f32_in_pieces(VariantBuilder& variant, const Problem& problem) {
   for (const plan::Axis& axis : problem.k) again.ranges.push_back({axis.index, index(0), index(axis.extent)});
   finish.outputs =
       replace(problem.outputs, {{problem.states[0], select(is_finite, sum, state(reduce(again), 0))}});
+  for (size_t which = 0; which < finish.outputs.size(); ++which) {
+    if (problem.outputs[which].tensor == sums.tensor && problem.outputs[which].value == sums.value)
+      finish.outputs[which].condition = negated(is_finite);
+  }
   launch_map_gpu(variant, finish, "finish");
 }
 

@@ -62,6 +62,16 @@ bool Problem::is_fixed() const {
   return (count_points(batch) * rows(0) * rows(1) * depth()).constant().has_value();
 }
 
+Problem Problem::part(size_t side, sym::Expr begin, sym::Expr end) const {
+  Problem part = *this;
+  plan::Axis& axis = part.sides[side].axes[0];
+  axis.extent = end - begin;
+  const Point moved = {{{axis.index, axis.index + begin}}};
+  for (Operand& operand : part.sides[side].operands) operand.value = at(moved, operand.value);
+  part.outputs = at(moved, outputs);
+  return part;
+}
+
 std::string Problem::describe() const {
   return fmt::format("Contract over {}m: {}; n: {}; k: {}",
                      batch.empty() ? "" : "batch: " + loops::describe(batch) + "; ",

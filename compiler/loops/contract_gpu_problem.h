@@ -39,6 +39,8 @@ struct Problem {
   sym::Expr depth() const { return count_points(k); }
   // Whether the compiler knows every extent, and so can choose the best tile.
   bool is_fixed() const;
+  // The part of it in a range of a side's one axis.
+  Problem part(size_t side, sym::Expr begin, sym::Expr end) const;
   std::string describe() const;
 };
 
@@ -99,6 +101,9 @@ class TileGrid {
  public:
   TileGrid(VariantBuilder& variant, const Problem& problem, const Shares& shares, sym::Expr m_tiles,
            sym::Expr n_tiles);
+  // For tiles of so many rows and columns.
+  TileGrid(VariantBuilder& variant, const Problem& problem, const Shares& shares,
+           std::array<int64_t, 2> tile);
 
   struct Tile {
     Point point;                     // the batch and the share
@@ -112,6 +117,8 @@ class TileGrid {
   sym::Expr m_tiles_, n_tiles_;
   Axes axes_;
 };
+
+sym::Expr count_tiles(const Problem& problem, std::array<int64_t, 2> tile);
 
 Point joined(Point a, const Point& b);
 

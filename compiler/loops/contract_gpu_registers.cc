@@ -22,6 +22,7 @@ struct Shape {
   int64_t depth = 8;
 
   int64_t rows(size_t side) const { return threads[side] * cells[side]; }
+  std::array<int64_t, 2> tile() const { return {rows(0), rows(1)}; }
   int64_t thread_count() const { return threads[0] * threads[1]; }
 };
 
@@ -39,11 +40,6 @@ int64_t fetched_words(const Problem& problem, const Shape& shape) {
       words += shape.rows(side) * std::max(1, bytes_of(operand.value.type()) / 4);
   }
   return words;
-}
-
-sym::Expr count_tiles(const Problem& problem, const Shape& shape) {
-  return count_points(problem.batch) * sym::ceildiv(problem.rows(0), shape.rows(0)) *
-         sym::ceildiv(problem.rows(1), shape.rows(1));
 }
 
 // Largest first. States take at most 64 registers, unless there are very many.
@@ -64,7 +60,7 @@ std::vector<Shape> shapes_for(const VariantBuilder& variant, const Problem& prob
 
 // In a thread's instructions, of the SM that has the most tiles. Spare SMs take shares of k.
 double estimate(const VariantBuilder& variant, const Problem& problem, const Shape& shape) {
-  const double tiles = optimize::typical(count_tiles(problem, shape));
+  const double tiles = optimize::typical(count_tiles(problem, shape.tile()));
   const auto processors = static_cast<double>(nominal_processors(variant));
   const double most_shares = std::max(1.0, optimize::typical(problem.depth()) / 256);
   const double rounds = tiles < processors ? std::max(1.3 * tiles / processors, 1 / most_shares)
@@ -91,7 +87,7 @@ Shape choose_shape(VariantBuilder& variant, const Problem& problem, Sizes sizes)
   }
   if (sizes == Sizes::Any) return shapes.back();
   for (const size_t side : {0, 1}) variant.assume_at_most(shapes[0].rows(side) / 2, problem.rows(side));
-  variant.assume_at_most(nominal_processors(variant) / 2, count_tiles(problem, shapes[0]));
+  variant.assume_at_most(nominal_processors(variant) / 2, count_tiles(problem, shapes[0].tile()));
   return shapes[0];
 }
 
@@ -114,8 +110,7 @@ class RegisterTiles {
         builder_(variant, fmt::format("{}x{}", shape.rows(0), shape.rows(1)), lanes_) {}
 
   void launch() {
-    const TileGrid grid(builder_.variant(), problem_, shares_, sym::ceildiv(problem_.rows(0), shape_.rows(0)),
-                        sym::ceildiv(problem_.rows(1), shape_.rows(1)));
+    const TileGrid grid(builder_.variant(), problem_, shares_, shape_.tile());
     tile_ = grid.locate(builder_, builder_.block());
     const auto own =
         builder_.split(builder_.thread(), {{sym::Expr::new_index("thread_m"), shape_.threads[0]},
@@ -296,7 +291,7 @@ void launch_register_tiles(VariantBuilder& variant, Problem problem, Sizes sizes
   const int64_t blocks = nominal_processors(variant) * variant.tile(512 / shape.thread_count(), 2);
   const Shares shares = sizes == Sizes::Large ? Shares(variant, problem, steps)
                                               : Shares(variant, problem, steps, shape.depth,
-                                                       count_tiles(problem, shape), blocks);
+                                                       count_tiles(problem, shape.tile()), blocks);
   RegisterTiles(variant, problem, shape, shares).launch();
   shares.launch_merge();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <ranges>
 
 #include "compiler/optimize/cost.h"
@@ -26,15 +27,37 @@ sym::Expr count_tiles(const Problem& problem, const Cuts& cuts, const SlabShape&
          shape.cluster;
 }
 
+namespace {
+
+// A read's guard, which also speaks of the windows that need none. Each then takes one axis of a map, not
+// two.
+Value with_guarded_windows(const VariantBuilder& variant, const Problem& problem, size_t side, Value read) {
+  const std::vector<sym::Expr>& shape = variant.program().plan.function.tensors[read.id()].shape;
+  const std::vector<sym::Expr> windows = windows_in(problem, side);
+  Value guard = read.guard();
+  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+    const sym::Expr subscript = read[axis].as_index().value_or(0);
+    if (std::ranges::count(windows, subscript) > 0 && !subscript.uses(problem.k.back().index))
+      guard = both(guard, in_range(read[axis], shape[axis]));
+  }
+  return guard;
+}
+
+}  // namespace
+
 std::optional<BoxAccess> operand_access(VariantBuilder& variant, const Problem& problem, Type element,
                                         size_t side, const Operand& operand) {
   const Cuts cuts(problem, element);
   const Value read = operand.value;
   // Past the end of k the cells must be zeros, which a window's need not be.
   if (read.guard().uses(problem.k.back().index)) return std::nullopt;
-  auto access = as_box_access(variant, read.id(), read.subscripts(), read.guard(),
-                              operand.runs_along_k ? cuts.k : cuts.sides[side],
-                              operand.runs_along_k ? cuts.sides[side] : cuts.k, problem.batch);
+  const auto under = [&](Value guard) {
+    return as_box_access(variant, read.id(), read.subscripts(), guard,
+                         operand.runs_along_k ? cuts.k : cuts.sides[side],
+                         operand.runs_along_k ? cuts.sides[side] : cuts.k, problem.batch);
+  };
+  auto access = under(read.guard());
+  if (!access) access = under(with_guarded_windows(variant, problem, side, read));
   for (const Boxes* boxes : {&cuts.k, &cuts.sides[side]}) {
     if (!access || boxes->axes.size() == 1 || variant.options().tiny_tiles) continue;
     sym::Expr padded = boxes->count();
@@ -72,9 +95,7 @@ double estimate(const VariantBuilder& variant, const Problem& problem, const Cut
   return std::ceil(tiles / processors) * (std::ceil(steps / shares) * step + results + 500) + merge + cluster;
 }
 
-}  // namespace
-
-SlabShape choose_slabs(VariantBuilder& variant, const Problem& problem, const Cuts& cuts, Sizes sizes) {
+std::vector<SlabShape> shapes_for(const Problem& problem, Sizes sizes) {
   std::vector<SlabShape> shapes;
   for (const std::array<int64_t, 2> slabs :
        {std::array<int64_t, 2>{2, 4}, {4, 2}, {2, 3}, {2, 2}, {4, 1}, {2, 1}, {1, 4}, {1, 2}, {1, 1}}) {
@@ -84,6 +105,46 @@ SlabShape choose_slabs(VariantBuilder& variant, const Problem& problem, const Cu
     if (problem.is_fixed() || sizes != Sizes::Any) shapes.push_back({slabs, 2});
     if (problem.is_fixed() || (sizes == Sizes::Any && slabs[0] * slabs[1] <= 4)) shapes.push_back({slabs, 1});
   }
+  return shapes;
+}
+
+double least_estimate(const VariantBuilder& variant, const Problem& problem, Type element) {
+  double least = std::numeric_limits<double>::infinity();
+  for (const SlabShape& shape : shapes_for(problem, Sizes::Any))
+    least = std::min(least, estimate(variant, problem, Cuts(problem, element), shape));
+  return least;
+}
+
+}  // namespace
+
+std::vector<Problem> cut_after_whole_waves(const VariantBuilder& variant, const Problem& problem,
+                                           Type element) {
+  if (!problem.is_fixed() || !problem.batch.empty() || variant.options().fewest_kernels) return {problem};
+  const Cuts cuts(problem, element);
+  const int64_t processors = nominal_processors(variant);
+  std::vector<Problem> best = {problem};
+  double least = least_estimate(variant, problem, element);
+  const auto launch =
+      static_cast<double>(variant.tile(variant.tuned("product_launch_cycles", 6000, {}), -6000));
+  for (const SlabShape& shape : shapes_for(problem, Sizes::Any)) {
+    const int64_t tiles = *count_tiles(problem, cuts, shape).constant();
+    for (const size_t side : {0, 1}) {
+      const int64_t rows = *problem.rows(side).constant();
+      const int64_t across = tiles / *cuts.tiles_along(side, shape).constant();
+      const int64_t first = tiles / processors * processors / across * (side == 0 ? shape.cluster : 1) *
+                            shape.slabs[side] * kSlabRows;
+      if (problem.sides[side].axes.size() > 1 || first == 0 || first >= rows) continue;
+      const std::vector<Problem> parts = {problem.part(side, 0, first), problem.part(side, first, rows)};
+      const double cycles =
+          least_estimate(variant, parts[0], element) + launch + least_estimate(variant, parts[1], element);
+      if (cycles < least) std::tie(best, least) = std::pair(parts, cycles);
+    }
+  }
+  return best;
+}
+
+SlabShape choose_slabs(VariantBuilder& variant, const Problem& problem, const Cuts& cuts, Sizes sizes) {
+  std::vector<SlabShape> shapes = shapes_for(problem, sizes);
   if (problem.is_fixed()) {
     std::ranges::stable_sort(shapes, {},
                              [&](const SlabShape& shape) { return estimate(variant, problem, cuts, shape); });
@@ -94,13 +155,24 @@ SlabShape choose_slabs(VariantBuilder& variant, const Problem& problem, const Cu
     return shapes[std::ranges::find(best, variant.tuned("product_tile", best[0], best)) - best.begin()];
   }
   if (sizes == Sizes::Any) return shapes[0];
+  if (sizes == Sizes::Least || sizes == Sizes::Few) {
+    const SlabShape small = {{1, sizes == Sizes::Least ? 1 : 2}, 1};
+    const sym::Expr tiles = count_tiles(problem, cuts, small);
+    variant.assume_at_most(tiles, nominal_processors(variant));
+    if (sizes == Sizes::Few) variant.assume_at_most(nominal_processors(variant) * 2 / 3, tiles);
+    return small;
+  }
   // A side that is known to be short gets no wider a tile than it fills.
   const int64_t widest =
       std::min<int64_t>(cuts.sides[1].count().constant().value_or(4), sizes == Sizes::Tall ? 2 : 4);
+  const SlabShape middle = {{2, 3}, 2};
   const SlabShape shape =
-      *std::ranges::find_if(shapes, [&](const SlabShape& each) { return each.slabs[1] <= widest; });
+      sizes == Sizes::Middle
+          ? middle
+          : *std::ranges::find_if(shapes, [&](const SlabShape& each) { return each.slabs[1] <= widest; });
   if (!variant.is_contiguous() || variant.options().tiny_tiles) {
-    variant.assume_at_most(variant.tile(32, 4), count_tiles(problem, cuts, shape));
+    variant.assume_at_most(variant.tile(32, sizes == Sizes::Middle ? 6 : 4),
+                           count_tiles(problem, cuts, shape));
     return shape;
   }
   // With its last wave, it must cost at most a fifth more than the tiles of the variant for any sizes.
@@ -108,6 +180,7 @@ SlabShape choose_slabs(VariantBuilder& variant, const Problem& problem, const Cu
     return sym::ceildiv(count_tiles(problem, cuts, each), nominal_processors(variant)) * each.slabs[0] *
            each.slabs[1];
   };
+  if (sizes == Sizes::Middle) variant.assume_at_most(10 * cost(middle), 9 * cost({{2, 4}, 2}));
   variant.assume_at_most(5 * cost(shape), 6 * cost(choose_slabs(variant, problem, cuts, Sizes::Any)));
   variant.assume_at_most(nominal_processors(variant) / 2, count_tiles(problem, cuts, shape));
   return shape;

@@ -28,6 +28,10 @@ struct Cuts {
 
 sym::Expr count_tiles(const Problem& problem, const Cuts& cuts, const SlabShape& shape);
 int64_t slabs_per_stage(const Problem& problem, const SlabShape& shape);
+// The problem, or two parts of it, if a last wave of tiles that is mostly idle would cost more than a
+// second launch with smaller ones.
+std::vector<Problem> cut_after_whole_waves(const VariantBuilder& variant, const Problem& problem,
+                                           Type element);
 // Assumes the sizes that the shape suits.
 SlabShape choose_slabs(VariantBuilder& variant, const Problem& problem, const Cuts& cuts, Sizes sizes);
 

@@ -91,6 +91,11 @@ TileGrid::TileGrid(VariantBuilder& variant, const Problem& problem, const Shares
   axes_.push_back({sym::Expr::new_index("tile"), m_tiles_ * n_tiles_});
 }
 
+TileGrid::TileGrid(VariantBuilder& variant, const Problem& problem, const Shares& shares,
+                   std::array<int64_t, 2> tile)
+    : TileGrid(variant, problem, shares, sym::ceildiv(problem.rows(0), tile[0]),
+               sym::ceildiv(problem.rows(1), tile[1])) {}
+
 TileGrid::Tile TileGrid::locate(Builder& builder, sym::Expr number) const {
   const auto axis = [](const char* name, sym::Expr extent) {
     return plan::Axis{sym::Expr::new_index(name), extent};
@@ -108,6 +113,11 @@ TileGrid::Tile TileGrid::locate(Builder& builder, sym::Expr number) const {
       sym::mod(m_tiles_, kBandRows) == 0 ? kBandRows : sym::min(kBandRows, m_tiles_ - band[0] * kBandRows);
   const auto place = builder.split(band[1], {axis("n_tile", n_tiles_), axis("band_row", rows)});
   return {point, {builder.let("m_tile", band[0] * kBandRows + place[1]), place[0]}};
+}
+
+sym::Expr count_tiles(const Problem& problem, std::array<int64_t, 2> tile) {
+  return count_points(problem.batch) * sym::ceildiv(problem.rows(0), tile[0]) *
+         sym::ceildiv(problem.rows(1), tile[1]);
 }
 
 Point joined(Point a, const Point& b) {

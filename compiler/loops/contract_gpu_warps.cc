@@ -15,7 +15,6 @@ using namespace tensor;
 
 namespace {
 
-constexpr int64_t kWarp = 32;
 constexpr int64_t kCopyBytes = 16;
 constexpr int64_t kBlockRows = 16;  // of the fragments that are loaded together
 constexpr int64_t kMostSharedBytes = 96 << 10;
@@ -24,13 +23,9 @@ struct Shape {
   std::array<int64_t, 2> warps, warp_rows;  // along m and n
 
   int64_t rows(size_t side) const { return warps[side] * warp_rows[side]; }
+  std::array<int64_t, 2> tile() const { return {rows(0), rows(1)}; }
   int64_t threads() const { return warps[0] * warps[1] * kWarp; }
 };
-
-sym::Expr count_tiles(const Problem& problem, const Shape& shape) {
-  return count_points(problem.batch) * sym::ceildiv(problem.rows(0), shape.rows(0)) *
-         sym::ceildiv(problem.rows(1), shape.rows(1));
-}
 
 Shape choose_shape(const VariantBuilder& variant, const Problem& problem, Type element) {
   if (variant.options().tiny_tiles) return {{1, 2}, {32, 16}};
@@ -47,7 +42,7 @@ Shape choose_shape(const VariantBuilder& variant, const Problem& problem, Type e
   // What tiles cost to multiply and to fetch, with the empty parts of those at the edges.
   return std::ranges::min(shapes, {}, [&](const Shape& shape) {
     const double tiles =
-        std::max(optimize::typical(count_tiles(problem, shape)), problem.is_fixed() ? 32.0 : 1.0);
+        std::max(optimize::typical(count_tiles(problem, shape.tile())), problem.is_fixed() ? 32.0 : 1.0);
     return tiles * static_cast<double>(shape.rows(0) * shape.rows(1) + 32 * (shape.rows(0) + shape.rows(1)));
   });
 }
@@ -85,8 +80,7 @@ class WarpProducts {
         builder_(variant, fmt::format("mma_{}x{}", shape.rows(0), shape.rows(1)), 2) {}
 
   void launch() {
-    const TileGrid grid(builder_.variant(), problem_, shares_, sym::ceildiv(problem_.rows(0), shape_.rows(0)),
-                        sym::ceildiv(problem_.rows(1), shape_.rows(1)));
+    const TileGrid grid(builder_.variant(), problem_, shares_, shape_.tile());
     tile_ = grid.locate(builder_, builder_.block());
     locate_thread();
     add_operands();
@@ -320,7 +314,7 @@ void launch_warp_products(VariantBuilder& variant, Problem problem, Type element
   const Shape shape = choose_shape(variant, problem, element);
   const int64_t depth = 2 * fragment_depth(element);
   const Shares shares(variant, problem, sym::ceildiv(problem.depth(), depth), depth,
-                      count_tiles(problem, shape), 2 * nominal_processors(variant));
+                      count_tiles(problem, shape.tile()), 2 * nominal_processors(variant));
   WarpProducts(variant, problem, element, shape, shares).launch();
   shares.launch_merge();
 }

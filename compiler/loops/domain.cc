@@ -164,9 +164,8 @@ std::optional<std::vector<sym::Expr>> sizes_that_align(sym::Expr offset, int64_t
   return multiples;
 }
 
-int64_t choose_gpu_lanes(VariantBuilder& variant, const std::vector<Touch>& touches, const Axes& all,
-                         const plan::Axis& along) {
-  if (!variant.is_contiguous() || along.extent.uses_indices()) return 1;
+std::vector<Touch> largest_along(const std::vector<Touch>& touches, const Axes& all,
+                                 const plan::Axis& along) {
   const auto reach = [&](const Touch& touch) {
     return std::ranges::count_if(all, [&](const plan::Axis& axis) { return touch.offset.uses(axis.index); });
   };
@@ -176,10 +175,15 @@ int64_t choose_gpu_lanes(VariantBuilder& variant, const std::vector<Touch>& touc
     if (!largest.empty() && reach(touch) > reach(largest.front())) largest.clear();
     if (largest.empty() || reach(touch) == reach(largest.front())) largest.push_back(touch);
   }
-  // Even of 16-byte elements there are two, as only a vector's accesses are known to be aligned.
+  return largest;
+}
+
+int64_t choose_gpu_lanes(VariantBuilder& variant, const std::vector<Touch>& touches, const Axes& all,
+                         const plan::Axis& along) {
+  if (!variant.is_contiguous() || along.extent.uses_indices()) return 1;
+  const std::vector<Touch> largest = largest_along(touches, all, along);
   int64_t lanes = largest.empty() ? 1 : kWidestAccess;
-  for (const Touch& touch : largest)
-    lanes = std::min(lanes, std::max<int64_t>(kWidestAccess / bytes_of(touch.type), 2));
+  for (const Touch& touch : largest) lanes = aligned_elements(touch.type, lanes);
   const auto fits = [&] {
     return sizes_that_align(along.extent, lanes) && std::ranges::all_of(largest, [&](const Touch& touch) {
              return sizes_that_align(touch.offset - along.index, lanes).has_value();

@@ -43,10 +43,14 @@ bool is_large(const Values& values);
 
 // GPU
 
+constexpr int64_t kWarp = 32;
+
 // How many elements a vector access must be aligned to.
 int64_t aligned_elements(Type type, int64_t lanes);
 // The sizes that make an offset a multiple of `elements` if they all are; nothing, if none can.
 std::optional<std::vector<sym::Expr>> sizes_that_align(sym::Expr offset, int64_t elements);
+// Of the accesses that are contiguous along an axis, those that use the most axes.
+std::vector<Touch> largest_along(const std::vector<Touch>& touches, const Axes& all, const plan::Axis& along);
 // The lanes that make the largest accesses along an axis 16 bytes wide, or as near as alignment allows.
 // Assumes that they divide the axis.
 int64_t choose_gpu_lanes(VariantBuilder& variant, const std::vector<Touch>& touches, const Axes& all,

@@ -12,6 +12,9 @@ void lower_chain_gpu(ChoiceBuilder& choice, const plan::Kernel& kernel);
 void lower_scatter(ChoiceBuilder& choice, const plan::Kernel& kernel);
 void lower_scan(ChoiceBuilder& choice, const plan::Kernel& kernel);
 
+// Variants that also do the work of the plan's next kernels. They come first, and need not apply.
+void lower_carried(ChoiceBuilder& choice, const plan::Kernel& rows, const plan::Kernel& columns);
+
 // A Contract kernel is also a Reduce kernel, whose variants follow these and take what they leave.
 void lower_contract_cpu(ChoiceBuilder& choice, const plan::Kernel& kernel);
 void lower_contract_gpu(ChoiceBuilder& choice, const plan::Kernel& kernel);

@@ -48,7 +48,7 @@ struct Access {
   Value lane_offsets;  // if set, a vector of i64 that is added to the offset in place of the stride
   Value lane_mask;     // if set, a vector of bool that acts on each lane as the condition does
   // The stride is 1, and there is no mask and no offsets. On a GPU the address is also aligned to the
-  // vector's size, or to 16 bytes if that is less.
+  // vector's size, or to 16 bytes if that is less, and one element of 16 bytes may be whole too.
   bool is_whole = false;
 };
 
@@ -139,7 +139,7 @@ struct CopyTransposed {
   sym::Expr to_stride, from_stride, rows, columns;
 };
 
-// CPU: starts to fetch an element's cache line. The offset need not be in bounds.
+// CPU and CUDA: starts to fetch an element's cache line. The offset need not be in bounds.
 struct Prefetch {
   Access at;
 };

@@ -35,7 +35,7 @@ std::optional<Transposition> find_transposition(VariantBuilder& variant, const p
     Transposition found{.axis = axis};
     for (const Touch& touch : touches) {
       const auto across = touch.slope(kernel.axes.back().index);
-      if (touch.read && touch.read.guard().is(1) &&
+      if (touch.read && (variant.is_gpu() ? !touch.read.guard().has_reads() : touch.read.guard().is(1)) &&
           std::ranges::all_of(touch.read.subscripts(), [](Value v) { return v.as_index().has_value(); }) &&
           touch.slope(kernel.axes[axis].index) == 1 && across && *across != 0 && *across != 1 &&
           found.reads.size() < kMostTransposedReads) {

@@ -13,8 +13,6 @@ namespace tdslc::loops {
 
 namespace {
 
-constexpr int64_t kWarp = 32;
-
 // Enough vectors a thread to keep the memory system busy.
 int64_t choose_vectors(const VariantBuilder& variant, const std::vector<Touch>& touches,
                        const plan::Kernel& kernel, int64_t lanes) {
@@ -193,6 +191,9 @@ void launch_tiles(VariantBuilder& variant, const plan::Kernel& kernel, const Tra
   for (plan::Axis* tiled : {&grid[transposition.axis], &grid.back()}) {
     tiled->extent = variant.define(tiled->index.name() + "_tiles", sym::ceildiv(tiled->extent, kWarp));
   }
+
+  // Tiles that run together then read whole lines, as they write them.
+  std::rotate(&grid[transposition.axis], &grid[transposition.axis] + 1, &grid.back());
 
   Builder builder(variant, role, 1);
   const Point tile = point_at(grid, builder.split(builder.block(), grid));

@@ -24,6 +24,9 @@ struct Matrix {
     SyncWarp,         //
     PrefetchMap,      // <map>
     SyncCluster,      //
+    // <blocks>(shared slots; ; value). The whole block has one value, which goes to its rank's slot in each
+    // block.
+    ShareWithCluster,
     // <map, blocks>(shared, barrier; global; owner, coordinates...). Each of so many blocks of a cluster asks
     // for the same box, and the one whose rank is `owner` fetches it for all.
     LoadBox,

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "compiler/loops/families.h"
 
@@ -38,10 +40,15 @@ void add_buffers(Program& program) {
   }
 }
 
-Choice lower_kernel(Program& program, const Options& options, const plan::Kernel& kernel) {
+// A kernel, and those that follow it at once.
+using Kernels = std::span<const plan::Kernel* const>;
+
+Choice lower_kernel(Program& program, const Options& options, Kernels kernels) {
+  const plan::Kernel& kernel = *kernels[0];
   const tensor::Function& function = program.plan.function;
   ChoiceBuilder choice(program, options, kernel,
                        function.name + "_" + function.tensors[kernel.outputs.back().tensor].name);
+  if (kernels.size() > 1) lower_carried(choice, kernel, *kernels[1]);
   switch (kernel.family) {
     case plan::Family::Map:
     case plan::Family::Plain:
@@ -67,18 +74,45 @@ Choice lower_kernel(Program& program, const Options& options, const plan::Kernel
   return std::move(choice).finish();
 }
 
+// A kernel that an earlier variant covers does nothing where that variant ran, and starts no cover of its
+// own.
+void lower_run(Program& program, const Options& options, Kernels kernels, Steps& steps) {
+  std::vector<Variant> covering;
+  for (size_t place = 0; place < kernels.size(); ++place) {
+    std::erase_if(covering, [](Variant& variant) { return variant.covers-- == 0; });
+    Choice choice =
+        lower_kernel(program, options, covering.empty() ? kernels.subspan(place) : kernels.subspan(place, 1));
+    for (Tunable& tunable : choice.tunables) {
+      if (tunable.variant) *tunable.variant += covering.size();
+    }
+    choice.variants.insert(choice.variants.begin(), covering.begin(), covering.end());
+    for (const Variant& variant : choice.variants | std::views::drop(covering.size())) {
+      if (variant.covers == 0) continue;
+      covering.push_back(variant);
+      covering.back().steps.clear();
+    }
+    steps.emplace_back(std::move(choice));
+  }
+}
+
 Steps lower_steps(Program& program, const Options& options, const std::vector<plan::Step>& planned) {
   Steps steps;
+  std::vector<const plan::Kernel*> run;
+  const auto end_run = [&] { lower_run(program, options, std::exchange(run, {}), steps); };
   for (const plan::Step& step : planned) {
     if (const auto* kernel = std::get_if<plan::Kernel>(&step)) {
-      steps.emplace_back(lower_kernel(program, options, *kernel));
-    } else if (const auto* loop = std::get_if<plan::Loop>(&step)) {
+      run.push_back(kernel);
+      continue;
+    }
+    end_run();
+    if (const auto* loop = std::get_if<plan::Loop>(&step)) {
       const auto flag = loop->flag ? std::optional(program.plan.buffer_of[*loop->flag]) : std::nullopt;
       steps.emplace_back(Loop{loop->range, flag, lower_steps(program, options, loop->body)});
     } else {
       steps.emplace_back(std::get<plan::Swap>(step));
     }
   }
+  end_run();
   return steps;
 }
 

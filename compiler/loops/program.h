@@ -36,6 +36,7 @@ struct Variant {
   std::vector<int> aligned;       // buffers that start on 16 bytes
   int compute_capability = 0;     // if set, the GPU must have it: 80 or later, or just 90
   Steps steps;
+  int covers = 0;  // it does so many of the next kernels too, whose variants under its conditions are empty
 };
 
 // Runs the first variant that applies. The last always does.

@@ -1,204 +1,86 @@
-// Reductions on a GPU. Where memory runs along the reduced axes, a group of threads shares a row. Where it
-// runs across them, a thread has a vector of rows to itself. Few rows are cut into pieces over many blocks.
-#include <fmt/format.h>
+// The variants of a reduction on a GPU, and their schedules.
+#include "compiler/loops/reduce_gpu.h"
 
 #include <algorithm>
 
-#include "compiler/loops/accumulator.h"
-#include "compiler/loops/reduce.h"
+#include "compiler/optimize/cost.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops {
 
-using tensor::boolean;
-using tensor::index;
+namespace gpu {
 
 namespace {
 
-constexpr int64_t kLargestGroup = 512;  // leaves each thread 128 registers
 constexpr int64_t kValuesInRegisters = 32;
+constexpr int64_t kMostKeptVectors = 8;
+constexpr int64_t kThreadsOfALine = 8;
+constexpr int64_t kColumnThreads = 256;
 
-struct Schedule {
-  bool along_inner = true;
-  int64_t lanes = 1;
-  int64_t depth = 1;       // vectors that a thread has in flight
-  sym::Expr group = 1;     // threads of a block that share a row
-  sym::Expr pieces = 1;    // groups that share a row
-  bool keeps_row = false;  // the group's vectors in flight are the whole row
+// Whether rows start on a vector.
+enum class Starts : uint8_t {
+  Aligned,   // assumed where sizes allow it, and otherwise vectors are shorter
+  Anywhere,  // declined where sizes show that they are aligned
+  Either,    // whichever serves all sizes
 };
 
-class Lowering {
- public:
-  Lowering(VariantBuilder& variant, const Rows& rows, const Schedule& schedule, const std::string& role)
-      : rows_(rows),
-        schedule_(schedule),
-        builder_(variant, role, schedule.lanes),
-        stride_(schedule.group * schedule.pieces) {}
-
-  void launch(const Partials* partials = nullptr) {
-    VariantBuilder& variant = builder_.variant();
-    Axes grid = rows_.axes;
-    if (!schedule_.along_inner) grid.back().extent = sym::floordiv(grid.back().extent, schedule_.lanes);
-    grid.insert(grid.begin(), {sym::Expr::new_index("piece"), schedule_.pieces});
-    const sym::Expr groups = variant.define("groups", count_points(grid));
-    const sym::Expr threads = variant.define("threads", sym::max(schedule_.group, variant.tile(128, 64)));
-    const sym::Expr in_block = variant.define("groups_in_block", sym::floordiv(threads, schedule_.group));
-
-    const auto place = builder_.split(builder_.thread(), {{sym::Expr::new_index("group"), 0},
-                                                          {sym::Expr::new_index("member"), schedule_.group}});
-    member_ = in_block == 1 ? builder_.thread() : place[1];
-    const sym::Expr group =
-        builder_.let("group", builder_.block() * in_block + (in_block == 1 ? 0 : place[0]));
-    const Value exists = sym::mod(groups, in_block) == 0 ? boolean(true) : less(group, groups);
-    if (schedule_.group == 1) {
-      builder_.branch(exists, [&] { build(builder_.split(group, grid), boolean(true), partials); });
-    } else {
-      // A group past the end still meets the others at shuffles and barriers, over an empty row.
-      build(builder_.split(exists.is(1) ? group : sym::min(group, groups - 1), grid), exists, partials);
-    }
-    builder_.kernel().max_threads = static_cast<int>(variant.threads_up_to(kLargestGroup));
-    builder_.launch_gpu(sym::ceildiv(groups, in_block), threads, describe());
-  }
-
- private:
-  std::string describe() const {
-    const std::string vectors = fmt::format("{} by {} values", schedule_.depth, schedule_.lanes);
-    const std::string pieces = schedule_.pieces == 1 ? "" : "; rows are cut into pieces";
-    if (!schedule_.along_inner)
-      return fmt::format("{}; a thread walks down {} at a time{}", rows_.describe(), vectors, pieces);
-    const std::string group = schedule_.group.constant() ? sym::to_string(schedule_.group) : "a group of";
-    return fmt::format("{}; {} threads {} {} each{}", rows_.describe(), group,
-                       schedule_.keeps_row ? "keep a row in registers," : "stream a row, at a time", vectors,
-                       pieces);
-  }
-
-  void build(std::vector<sym::Expr> coordinates, Value exists, const Partials* partials) {
-    const sym::Expr piece = schedule_.pieces == 1 ? 0 : coordinates.front();
-    coordinates.erase(coordinates.begin());
-    if (!schedule_.along_inner) coordinates.back() = coordinates.back() * schedule_.lanes + builder_.lane();
-    const Point point = point_at(rows_.axes, coordinates);
-    const Rows row = rows_.at(builder_, point);
-    slots_ = row.inner;
-    if (schedule_.along_inner) slots_.back().extent = sym::floordiv(slots_.back().extent, schedule_.lanes);
-    count_ = builder_.let("vectors", tensor::select(exists, index(count_points(slots_)), index(0)));
-    first_ = builder_.let("first", piece * schedule_.group + member_);
-    const Value writes_row = both(exists, equal(member_, 0));
-
-    if (partials != nullptr) {
-      const Values states = sweep(row.passes[0]);
-      return builder_.branch(writes_row,
-                             [&] { store(builder_, at(point, partials->outputs(rows_, piece, states))); });
-    }
-    Replacements known;
-    for (const Pass& linked : row.passes) {
-      for (const Pass& pass : schedule_.keeps_row ? linked.unlinked() : std::vector{linked}) {
-        for (const auto& [placeholder, value] : pass.finish(sweep(pass.with(known)), less(0, count_)))
-          known[placeholder] = value;
-      }
-    }
-    if (!row.row_outputs.empty())
-      builder_.branch(writes_row, [&] { store(builder_, replace(row.row_outputs, known)); });
-    if (!row.element_outputs.empty()) store_elements(replace(row.element_outputs, known));
-  }
-
-  // The thread's vectors from one slot on.
-  Layout layout_from(sym::Expr start, bool may_overrun) {
-    Layout layout;
-    for (int64_t k = 0; k < schedule_.depth; ++k) {
-      const sym::Expr slot = start + first_ + stride_ * k;
-      std::vector<sym::Expr> coordinates =
-          slots_.size() == 1 ? std::vector{slot} : builder_.split(slot, slots_);
-      if (schedule_.along_inner) coordinates.back() = coordinates.back() * schedule_.lanes + builder_.lane();
-      layout.push_back(point_at(slots_, coordinates));
-      if (may_overrun && !at_most(start + stride_ * (k + 1), count_).is(1))
-        layout.back().is_inside = less(slot, count_);
-    }
-    return layout;
-  }
-
-  // Whole steps of the row go through `loop`, and what is left through `rest`.
-  void stream(const Values& values, const std::function<void(sym::Expr end, sym::Expr step)>& loop,
-              const std::function<void(const Layout&)>& rest) {
-    builder_.branch(less(0, count_), [&] {
-      std::vector<sym::Expr> indices;
-      for (const plan::Axis& axis : slots_) indices.push_back(axis.index);
-      builder_.hoist(values, indices);
-      const sym::Expr step = builder_.let("step", stride_ * schedule_.depth);
-      const sym::Expr end = builder_.split(count_, {{sym::Expr::new_index("steps"), 0},
-                                                    {sym::Expr::new_index("left"), step}})[0] *
-                            step;
-      loop(end, step);
-      builder_.branch(less(end, count_), [&] { rest(layout_from(end, true)); });
-    });
-  }
-
-  Values reduce_points(const Pass& pass, const Layout& layout) {
-    return pass.reduce_piece([&](const Folds& folds) {
-      const Values states = fold_points(builder_, folds, layout);
-      return schedule_.along_inner ? merge_lanes(builder_, folds, states) : states;
-    });
-  }
-
-  Values sweep(const Pass& pass) {
-    if (schedule_.keeps_row)
-      return merge_threads(builder_, pass.reducer(), reduce_points(pass, whole_row()), schedule_.group);
-    Accumulator states(builder_, pass.reducer(), !schedule_.along_inner);
-    stream(
-        pass.unlinked().front().terms(),
-        [&](sym::Expr end, sym::Expr step) {
-          states.add_loop(slots_.back().index.name(), 0, end, step,
-                          [&](sym::Expr start) { return reduce_points(pass, layout_from(start, false)); });
-        },
-        [&](const Layout& layout) { states.add(reduce_points(pass, layout)); });
-    return merge_threads(builder_, pass.reducer(), states.get(), schedule_.group);
-  }
-
-  void store_elements(const Outputs& outputs) {
-    if (schedule_.keeps_row) {
-      for (const Point& point : whole_row()) store(builder_, at(point, outputs));
-      return;
-    }
-    stream(
-        values_of(outputs),
-        [&](sym::Expr end, sym::Expr step) {
-          builder_.loop(slots_.back().index.name(), 0, end, step,
-                        [&](sym::Expr start) { store(builder_, layout_from(start, false), outputs); });
-        },
-        [&](const Layout& layout) { store(builder_, layout, outputs); });
-  }
-
-  // Made once, so that every pass finds the values that the earlier ones loaded.
-  const Layout& whole_row() {
-    if (whole_row_.empty()) whole_row_ = layout_from(0, true);
-    return whole_row_;
-  }
-
-  const Rows& rows_;
-  Schedule schedule_;
-  Builder builder_;
-  sym::Expr stride_;  // between one thread's slots
-  sym::Expr member_, first_, count_;
-  Axes slots_;  // the row's axes, in vectors
-  Layout whole_row_;
-};
-
-// The vectors of a row, if they are along it, and how many a thread loads at once.
-Schedule choose_vectors(VariantBuilder& variant, const Rows& rows, bool along_inner) {
-  Schedule schedule{.along_inner = along_inner};
+Values all_values(const Rows& rows) {
   Values values = rows.terms();
   for (const Outputs* outputs : {&rows.row_outputs, &rows.element_outputs})
     std::ranges::copy(values_of(*outputs), std::back_inserter(values));
+  return values;
+}
+
+Axes all_axes(const Rows& rows) {
   Axes all = rows.axes;
   all.insert(all.end(), rows.inner.begin(), rows.inner.end());
+  return all;
+}
+
+// Fills in the lanes and the start of rows that are worth peeling, and not known to be aligned.
+void peel(VariantBuilder& variant, const Rows& rows, RowSchedule& schedule) {
+  const plan::Axis& along = rows.inner.back();
+  if (!variant.is_contiguous() || rows.inner.size() > 1 || !rows.has_one_length()) return;
+  const std::vector<Touch> largest = largest_along(rows.touches(variant), all_axes(rows), along);
+  if (largest.empty()) return;
+  int64_t lanes = 16;
+  for (const Touch& touch : largest) lanes = aligned_elements(touch.type, lanes);
+  const sym::Expr start = largest[0].offset - along.index;
+  const auto is_known = [&](sym::Expr variable) {
+    return !variable.uses_indices() || std::ranges::count(rows.axes, variable, &plan::Axis::index) > 0;
+  };
+  const auto is_aligned = [&](sym::Expr offset) {
+    return sizes_that_align(offset, lanes) == std::vector<sym::Expr>();
+  };
+  const Value is_long = at_most(variant.tile(16, 2) * lanes, along.extent);
+  if ((is_aligned(start) && is_aligned(along.extent)) || !std::ranges::all_of(start.variables(), is_known) ||
+      !variant.is_possible(is_long)) {
+    return;
+  }
+  variant.assume(is_long);
+  schedule.lanes = lanes;
+  schedule.peeled = start;
+}
+
+// The vectors of a row, if they are along it, and how many a thread loads at once.
+RowSchedule choose_vectors(VariantBuilder& variant, const Rows& rows, bool along_inner, Starts starts) {
+  RowSchedule schedule{.along_inner = along_inner, .most_threads = variant.threads_up_to(kLargestGroup)};
   const plan::Axis& along = along_inner ? rows.inner.back() : rows.axes.back();
   const std::vector<Touch> touches = rows.touches(variant);
-  if (can_vectorize(values, along.index)) schedule.lanes = choose_gpu_lanes(variant, touches, all, along);
+  if (can_vectorize(all_values(rows), along.index)) {
+    // Where the length is known, so is whether the aligned variant would serve.
+    if (along_inner && (starts != Starts::Aligned || along.extent.constant())) peel(variant, rows, schedule);
+    if (!schedule.peeled) schedule.lanes = choose_gpu_lanes(variant, touches, all_axes(rows), along);
+  }
+  if (starts == Starts::Anywhere && (!schedule.peeled || along.extent.constant())) variant.decline();
 
   const bool is_narrow =
       std::ranges::any_of(touches, [](const Touch& touch) { return bytes_of(touch.type) < 4; });
   schedule.depth = along_inner && (schedule.lanes > 1 || !rows.bounds.empty()) ? 4
                    : is_narrow && schedule.lanes == 1                          ? 16
                                                                                : 8;
+  if (!along_inner && schedule.lanes > 1 && largest_along(touches, all_axes(rows), along).size() > 1)
+    schedule.depth = 4;
   if (rows.passes.size() > 1 || !rows.element_outputs.empty())
     schedule.depth = std::min<int64_t>(schedule.depth, 8);
   schedule.depth = is_large(rows.terms())
@@ -207,45 +89,127 @@ Schedule choose_vectors(VariantBuilder& variant, const Rows& rows, bool along_in
   return schedule;
 }
 
-sym::Expr count_vectors(const Rows& rows, const Schedule& schedule) {
+sym::Expr count_vectors(const Rows& rows, const RowSchedule& schedule) {
   Axes slots = rows.inner;
   if (schedule.along_inner) slots.back().extent = sym::floordiv(slots.back().extent, schedule.lanes);
   return count_points(slots);
 }
 
-void choose_group(VariantBuilder& variant, const Rows& rows, int64_t most, Schedule& schedule) {
-  constexpr int64_t kThreadsOfASector = 8;
-  if (!schedule.along_inner) return;
-  if (!rows.has_one_length()) {
-    schedule.group = rows.bounds.empty() ? 32 : kThreadsOfASector;
-    return;
+// The threads of a block that share a row which lies along them, or one piece of it.
+void choose_group(VariantBuilder& variant, const Rows& rows, int64_t most, RowSchedule& schedule) {
+  if (rows.has_one_length()) {
+    const sym::Expr vectors = sym::ceildiv(count_vectors(rows, schedule), schedule.pieces);
+    // Loads meet again in the level 1 cache, but stores must fill their sectors at once.
+    const int64_t together = schedule.lanes == 1 && !rows.element_outputs.empty() ? kThreadsOfALine : 2;
+    const sym::Expr fewest = schedule.peeled && !vectors.constant()
+                                 ? 2 * schedule.lanes
+                                 : sym::min(vectors, variant.tile(together, 1));
+    const sym::Expr wanted =
+        sym::max(sym::ceildiv(vectors, schedule.depth), schedule.is_cluster ? kWarp : fewest);
+    schedule.group = variant.define_power_of_two("group", sym::min(wanted, most));
+    if (const auto depth = sym::ceildiv(vectors, schedule.group).constant())
+      schedule.depth = std::clamp<int64_t>(*depth, 1, schedule.depth);
+  } else {
+    schedule.group = rows.bounds.empty() ? kWarp : kThreadsOfALine;
   }
-  const sym::Expr vectors = count_vectors(rows, schedule);
-  const sym::Expr wanted =
-      sym::max(sym::ceildiv(vectors, schedule.depth), sym::min(vectors, variant.tile(kThreadsOfASector, 1)));
-  schedule.group = variant.define_power_of_two("group", sym::min(wanted, most));
-  if (const auto depth = sym::ceildiv(vectors, schedule.group).constant())
-    schedule.depth = std::clamp<int64_t>(*depth, 1, schedule.depth);
+  schedule.threads = schedule.is_cluster ? schedule.group : sym::max(schedule.group, variant.tile(128, 64));
 }
 
-void launch_streaming(VariantBuilder& variant, const Rows& rows, Schedule schedule, const std::string& role) {
+// Neighbouring threads take up to `width` neighbouring vectors of rows, and the block's others share those.
+void share_columns(VariantBuilder& variant, const Rows& rows, int64_t width, RowSchedule& schedule) {
+  const sym::Expr vectors = sym::floordiv(count_points(rows.axes), schedule.lanes);
+  schedule.threads = schedule.most_threads = variant.tile(kColumnThreads, kWarp);
+  schedule.group = variant.define(
+      "group",
+      sym::floordiv(schedule.threads, variant.define_power_of_two("width", sym::min(vectors, width))));
+}
+
+// How many rows a group takes at once: to keep enough loads in flight, or to share those that all rows make.
+int64_t choose_jam(VariantBuilder& variant, const Rows& rows, const RowSchedule& schedule) {
+  constexpr size_t kLargestBody = 60;  // nodes
+  if (!variant.is_contiguous() || rows.axes.empty() || !rows.has_one_length() ||
+      tensor::postorder(all_values(rows)).size() > kLargestBody) {
+    return 1;
+  }
+  int64_t own_bytes = 0;
+  int64_t shared_bytes = 0;
+  for (const Touch& touch : touches_of(variant, rows.terms(), {})) {
+    if (!touch.offset.uses(rows.inner.back().index)) continue;
+    (touch.offset.uses(rows.axes.back().index) ? own_bytes : shared_bytes) += bytes_of(touch.type);
+  }
+  const int64_t in_flight = std::max<int64_t>(own_bytes, 1) * schedule.lanes * schedule.depth;
+  const bool is_short = count_vectors(rows, schedule).constant().has_value() && in_flight <= 32;
+  const int64_t usual = shared_bytes >= own_bytes && !schedule.keeps_row ? 4
+                        : !is_short                                      ? 1
+                        : in_flight <= 16                                ? 4
+                                                                         : 2;
+  const int64_t count =
+      variant.tile(variant.tuned("rows_at_once", usual, {1, 2, 4, 8}), std::min<int64_t>(usual, 2));
+  const Value has_enough =
+      at_most(variant.tile(1024, schedule.peeled ? schedule.lanes : 2) * count, rows.axes.back().extent);
+  if (count == 1 || !variant.is_possible(has_enough)) return 1;
+  variant.assume(has_enough);
+  return count;
+}
+
+void launch_jammed(VariantBuilder& variant, const Rows& rows, RowSchedule schedule, const std::string& role) {
+  const int64_t count = choose_jam(variant, rows, schedule);
+  // Rows that are peeled together must start alike.
+  launch_rows(variant, count == 1 ? rows : jammed(rows, count, schedule.peeled ? schedule.lanes : 1),
+              schedule, role);
+}
+
+void launch_streaming(VariantBuilder& variant, const Rows& rows, bool along_inner, Starts starts) {
+  RowSchedule schedule = choose_vectors(variant, rows, along_inner, starts);
+  schedule.threads = variant.tile(128, 64);
+  if (!along_inner) return launch_rows(variant, rows, schedule, "streaming");
   const int64_t most = variant.tuned("row_threads", rows.element_outputs.empty() ? 256 : kLargestGroup,
                                      {32, 128, 256, kLargestGroup});
   choose_group(variant, rows, variant.tile(variant.threads_up_to(most), 64), schedule);
-  Lowering(variant, rows, schedule, role).launch();
+  launch_jammed(variant, rows, schedule, "streaming");
 }
 
-void launch_kept_rows(VariantBuilder& variant, const Rows& rows) {
-  if (!rows.has_one_length() || is_large(rows.terms())) return variant.decline();
-  Schedule schedule = choose_vectors(variant, rows, true);
+RowSchedule keep(VariantBuilder& variant, const Rows& rows, RowSchedule schedule, int64_t depth) {
   schedule.keeps_row = true;
-  schedule.depth = variant.tile(
-      std::min<int64_t>(variant.tuned("row_values", kValuesInRegisters, {16, 64}) / schedule.lanes, 8), 2);
-  const int64_t most = variant.tile(variant.threads_up_to(kLargestGroup), 64);
+  schedule.depth = variant.tile(depth, 2);
+  const int64_t most = variant.tile(schedule.most_threads, 64);
   variant.assume_at_most(1, count_points(rows.inner));
-  variant.assume_at_most(count_points(rows.inner), most * schedule.depth * schedule.lanes);
+  variant.assume_at_most(count_points(rows.inner), schedule.pieces * most * schedule.depth * schedule.lanes);
   choose_group(variant, rows, most, schedule);
-  Lowering(variant, rows, schedule, "").launch();
+  return schedule;
+}
+
+bool can_keep(const Rows& rows) { return rows.has_one_length() && !is_large(rows.terms()); }
+
+int64_t kept_vectors(const VariantBuilder& variant, const RowSchedule& schedule) {
+  return std::min(variant.tuned("row_values", kValuesInRegisters, {16, 64}) / schedule.lanes,
+                  2 * kMostKeptVectors) /
+         (schedule.lanes <= 2 ? 2 : 1);
+}
+
+void launch_kept_rows(VariantBuilder& variant, const Rows& rows, Starts starts) {
+  if (!can_keep(rows)) return variant.decline();
+  const RowSchedule schedule = choose_vectors(variant, rows, true, starts);
+  launch_jammed(variant, rows, keep(variant, rows, schedule, kept_vectors(variant, schedule)), "");
+}
+
+// Rows that are too long for one block's registers.
+void launch_clusters(VariantBuilder& variant, const Rows& rows) {
+  if (!can_keep(rows) || !variant.is_cuda()) return variant.decline();
+  variant.assume_compute_capability(90);
+  RowSchedule schedule = choose_vectors(variant, rows, true, Starts::Either);
+  const int64_t depth = kept_vectors(variant, schedule);
+  const sym::Expr length = count_points(rows.inner);
+  variant.assume_at_most(variant.tile(kLargestGroup * depth, 128) * schedule.lanes + 1, length);
+  schedule.is_cluster = true;
+  schedule.pieces = variant.tile(variant.tuned("cluster_blocks", 8, {2, 4}), 4);
+  schedule = keep(variant, rows, schedule, depth);
+  // While a cluster merges and stores, memory would be idle.
+  const int64_t ahead = variant.tuned("cluster_threads_ahead", 512, {0, 256, 1024});
+  if (!rows.axes.empty())
+    schedule.ahead = variant.define(
+        "ahead", sym::floordiv(variant.program().processors * ahead, schedule.group * schedule.pieces));
+  launch_rows(variant, rows, schedule, "cluster");
 }
 
 void launch_pieces(VariantBuilder& variant, const Rows& rows, bool along_inner) {
@@ -254,46 +218,103 @@ void launch_pieces(VariantBuilder& variant, const Rows& rows, bool along_inner) 
   variant.assume_at_most(count_points(rows.axes),
                          along_inner ? variant.tile(128, 5) : variant.tile(131072, 64));
   variant.assume_at_most(along_inner ? variant.tile(32768, 512) : variant.tile(256, 16), length);
-  Schedule schedule = choose_vectors(variant, rows, along_inner);
-  schedule.group = along_inner ? variant.tile(256, 32) : 1;
+  RowSchedule schedule = choose_vectors(variant, rows, along_inner, Starts::Aligned);
+  const int64_t threads = variant.tile(kColumnThreads, kWarp);
+  const int64_t width = along_inner ? 1 : variant.tile(variant.tuned("column_threads", 32, {8, 16}), 4);
+  if (along_inner) {
+    schedule.threads = schedule.group = threads;
+  } else {
+    share_columns(variant, rows, width, schedule);
+  }
 
-  // As many threads as are sure to run at once, since a second wave would leave most of the GPU idle.
-  const sym::Expr threads_wanted = variant.program().processors * variant.tile(along_inner ? 1024 : 512, 64);
-  const sym::Expr threads_of_a_piece = along_inner ? count_points(rows.axes) * schedule.group
-                                                   : sym::floordiv(count_points(rows.axes), schedule.lanes);
-  const sym::Expr most = sym::floordiv(count_vectors(rows, schedule), schedule.group * schedule.depth * 2);
-  schedule.pieces = variant.define(
-      "pieces", sym::max(sym::min(sym::floordiv(threads_wanted, threads_of_a_piece), most), 1));
+  // One wave of blocks, or so many that the last wave hardly matters.
+  const sym::Expr wanted =
+      variant.program().processors * variant.tuned("piece_blocks", along_inner ? 4 : 16, {4, 8, 16, 32});
+  const sym::Expr of_a_piece =
+      sym::ceildiv(count_points(rows.axes), along_inner ? 1 : width * schedule.lanes);
+  const sym::Expr most = sym::floordiv(count_vectors(rows, schedule), threads / width * schedule.depth * 2);
+  schedule.pieces = variant.define("pieces", sym::max(sym::min(sym::floordiv(wanted, of_a_piece), most), 1));
+  if (schedule.pieces == 1) return launch_rows(variant, rows, schedule, "");
   launch_in_pieces(
       variant, rows, schedule.pieces,
       [&](const Rows& pass, const Partials& partials) {
-        Lowering(variant, pass, schedule, "pieces").launch(&partials);
+        launch_rows(variant, pass, schedule, "pieces", &partials);
       },
-      [&](const Rows& merging) { launch_streaming(variant, merging, {.depth = 4}, "merge"); });
+      [&](const Rows& merging) {
+        if (!along_inner) return launch_shared_columns(variant, merging, "merge");
+        RowSchedule one_by_one{.depth = 4, .most_threads = variant.threads_up_to(kLargestGroup)};
+        choose_group(variant, merging, threads, one_by_one);
+        launch_rows(variant, merging, one_by_one, "merge");
+      });
+}
+
+// The kernel at the first point of an axis.
+plan::Kernel without_axis(plan::Kernel kernel, sym::Expr index) {
+  const Point first = {{{index, 0}}};
+  std::erase_if(kernel.axes, [&](const plan::Axis& axis) { return axis.index == index; });
+  kernel.outputs = at(first, kernel.outputs);
+  for (Value& reduction : kernel.passes[0].reductions) reduction = at(first, reduction);
+  return kernel;
 }
 
 }  // namespace
 
+RowSchedule keep_rows(VariantBuilder& variant, const Rows& rows, int64_t values) {
+  RowSchedule schedule;
+  if (!can_keep(rows) || !can_vectorize(all_values(rows), rows.inner.back().index)) variant.decline();
+  schedule.lanes = choose_gpu_lanes(variant, rows.touches(variant), all_axes(rows), rows.inner.back());
+  return keep(variant, rows, schedule, std::max<int64_t>(values / schedule.lanes, 1));
+}
+
+void launch_shared_columns(VariantBuilder& variant, const Rows& rows, const std::string& role) {
+  const int64_t threads = variant.tile(kColumnThreads, kWarp);
+  RowSchedule schedule{
+      .along_inner = false, .depth = variant.tile(8, 2), .threads = threads, .most_threads = threads};
+  schedule.group = variant.define_power_of_two(
+      "group", sym::min(sym::ceildiv(count_points(rows.inner), 2 * schedule.depth), threads / 2));
+  launch_rows(variant, rows, schedule, role);
+}
+
+void lower_single_row(ChoiceBuilder& choice, const plan::Kernel& kernel) {
+  choice.add(ChoiceBuilder::Strides::Contiguous, [&](VariantBuilder& variant) {
+    const plan::Axis& m = kernel.contraction->m[0];
+    if (!variant.is_possible(equal(m.extent, 1))) return variant.decline();
+    variant.assume_one(m.extent);
+    const Rows rows = rows_of(variant, without_axis(kernel, m.index));
+    const auto runs_across = [&](const Touch& touch) {
+      return touch.slope(rows.axes.back().index) == 1 && touch.offset.uses(rows.inner.back().index);
+    };
+    std::ranges::any_of(rows.touches(variant), runs_across)
+        ? launch_pieces(variant, rows, false)
+        : launch_streaming(variant, rows, true, Starts::Aligned);
+  });
+}
+
+}  // namespace gpu
+
 void lower_reduce_gpu(ChoiceBuilder& choice, const plan::Kernel& kernel) {
   using enum ChoiceBuilder::Strides;
+  using gpu::Starts;
   const bool along_inner = kernel.runs_along_inner;
   const bool sweeps_again =
       kernel.passes.size() > 1 || std::ranges::any_of(kernel.outputs, &plan::Output::spans_inner);
-  for (const auto strides : {Contiguous, Any}) {
-    // What a contraction leaves is thin, and not worth the code of every variant.
-    if (kernel.contraction && strides == Contiguous) continue;
-    choice.add(strides, [&](VariantBuilder& variant) {
-      launch_pieces(variant, rows_of(variant, kernel), along_inner);
-    });
-    if (strides == Contiguous && along_inner && sweeps_again) {
-      choice.add(strides,
-                 [&](VariantBuilder& variant) { launch_kept_rows(variant, rows_of(variant, kernel)); });
+  const auto add = [&](ChoiceBuilder::Strides strides, auto launch, auto... arguments) {
+    choice.add(strides,
+               [&](VariantBuilder& variant) { launch(variant, rows_of(variant, kernel), arguments...); });
+  };
+  // What a contraction leaves is thin, and not worth the code of every variant.
+  if (!kernel.contraction) {
+    if (along_inner && sweeps_again) {
+      add(Contiguous, gpu::launch_kept_rows, Starts::Aligned);
+      add(Contiguous, gpu::launch_kept_rows, Starts::Anywhere);
+      add(Contiguous, gpu::launch_clusters);
     }
-    choice.add(strides, [&](VariantBuilder& variant) {
-      const Rows rows = rows_of(variant, kernel);
-      launch_streaming(variant, rows, choose_vectors(variant, rows, along_inner), "streaming");
-    });
+    add(Contiguous, gpu::launch_pieces, along_inner);
+    add(Contiguous, gpu::launch_streaming, along_inner, Starts::Aligned);
   }
+  add(Any, gpu::launch_pieces, along_inner);
+  if (!kernel.contraction && along_inner) add(Contiguous, gpu::launch_streaming, true, Starts::Anywhere);
+  add(Any, gpu::launch_streaming, along_inner, Starts::Aligned);
 }
 
 }  // namespace tdslc::loops

@@ -15,8 +15,6 @@ using namespace tensor;
 
 namespace {
 
-constexpr int64_t kWarp = 32;
-
 // A step takes the state h to `keeps ? op(gain * h, term) : term`. Only a sum has a gain other than 1.
 enum Part : uint8_t { kKeeps, kGain, kTerm };
 using Step = Values;

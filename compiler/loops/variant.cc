@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "compiler/base/error.h"
 #include "compiler/loops/builder.h"
@@ -81,7 +82,10 @@ void ChoiceBuilder::add(Strides strides, const std::function<void(VariantBuilder
   }
   is_complete_ = variant.conditions.empty() && variant.contiguous.empty() && variant.aligned.empty() &&
                  variant.compute_capability == 0;
-  if (builder.scratch_end_ != 0) program_.workspaces.push_back({variant.conditions, builder.scratch_end_});
+  const sym::Expr scratch = builder.scratch_peak_ == 0
+                                ? builder.scratch_end_
+                                : sym::max(builder.scratch_end_, builder.scratch_peak_);
+  if (scratch != 0) program_.workspaces.push_back({variant.conditions, scratch});
   choice_.variants.push_back(std::move(builder.variant_));
 }
 
@@ -127,6 +131,11 @@ void VariantBuilder::assume_multiple(sym::Expr size, int64_t of) {
   assume(equal(sym::mod(size, of), 0));
 }
 
+void VariantBuilder::assume_one(sym::Expr size) {
+  assume(equal(size, 1));
+  if (size.is_variable()) ones_[size] = 1;
+}
+
 void VariantBuilder::assume_aligned(TensorId tensor) {
   const int buffer = program().plan.buffer_of[tensor];
   if (program().buffers[buffer].kind != Buffer::Kind::Scratch) add_once(variant_.aligned, buffer);
@@ -137,7 +146,8 @@ sym::Expr VariantBuilder::stride(TensorId tensor, size_t axis) {
   const Buffer& buffer = program().buffers[number];
   if (!is_contiguous() || buffer.kind == Buffer::Kind::Scratch) return buffer.strides[axis];
   add_once(variant_.contiguous, number);
-  return sym::product(std::span(program().plan.function.tensors[tensor].shape).subspan(axis + 1));
+  const std::span shape(program().plan.function.tensors[tensor].shape);
+  return sym::substitute(sym::product(shape.subspan(axis + 1)), ones_);
 }
 
 sym::Expr VariantBuilder::offset(TensorId tensor, const std::vector<sym::Expr>& subscripts) {
@@ -173,6 +183,12 @@ TensorId VariantBuilder::temporary(const std::string& name, Type type, const std
   for (sym::Expr& extent : buffer.shape) extent = sym::substitute(extent, defined_);
   program().buffers.push_back(std::move(buffer));
   return tensor;
+}
+
+void VariantBuilder::with_own_temporaries(const std::function<void()>& body) {
+  const sym::Expr start = scratch_end_;
+  body();
+  scratch_peak_ = sym::max(scratch_peak_, std::exchange(scratch_end_, start));
 }
 
 Value VariantBuilder::read(TensorId tensor, const std::vector<sym::Expr>& subscripts) const {

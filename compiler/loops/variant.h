@@ -67,8 +67,10 @@ class VariantBuilder {
   void assume(Value condition);
   void assume_at_most(sym::Expr a, sym::Expr b);
   void assume_multiple(sym::Expr size, int64_t of);
+  void assume_one(sym::Expr size);  // strides then do without it
   void assume_aligned(tensor::TensorId tensor);
   void assume_compute_capability(int capability) { variant_.compute_capability = capability; }
+  void cover_next(int kernels) { variant_.covers = kernels; }
   void decline() { is_declined_ = true; }
 
   // Where a cell is, in elements. A contiguous variant assumes that the tensor is so.
@@ -80,6 +82,8 @@ class VariantBuilder {
 
   // Contiguous scratch that lives for this variant's launches. The shape may use define()d numbers.
   tensor::TensorId temporary(const std::string& name, Type type, const std::vector<sym::Expr>& shape);
+  // Later temporaries take the memory of those that `body` makes.
+  void with_own_temporaries(const std::function<void()>& body);
   Value read(tensor::TensorId tensor, const std::vector<sym::Expr>& subscripts) const;
 
   // A number that the host works out once. A constant stays one.
@@ -97,8 +101,8 @@ class VariantBuilder {
   ChoiceBuilder& choice_;
   ChoiceBuilder::Strides strides_;
   Variant variant_;
-  sym::Substitution defined_;
-  sym::Expr scratch_end_;
+  sym::Substitution defined_, ones_;
+  sym::Expr scratch_end_, scratch_peak_;
   std::map<Value, sym::Expr> opaque_;
   bool is_declined_ = false;
 };

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compiler/optimize/passes.h"
 #include "compiler/optimize/walk.h"
 #include "compiler/tensor/traverse.h"
@@ -29,12 +31,25 @@ std::optional<std::vector<sym::Substitution>> few_points(const std::vector<Range
   return points;
 }
 
+// Whether it runs along rows that fill a vector, each of which is read for one result only.
+bool is_along_rows(Value node, size_t terms) {
+  constexpr size_t kShortestRow = 8;
+  const Reduction& reduction = node.reduction();
+  if (terms < kShortestRow || reduction.ranges.size() > 1 || node.free_indices().empty()) return false;
+  return std::ranges::any_of(postorder(reduction.terms), [&](Value read) {
+    return read.op() == Op::Read && read.subscripts().size() > node.free_indices().size() &&
+           read.subscripts().back() == index(reduction.ranges[0].index) &&
+           std::ranges::all_of(node.free_indices(), [&](sym::Expr outer) { return read.uses(outer); });
+  });
+}
+
 Value unroll(Value node) {
   if (node.op() != Op::State) return node;
   const Reduction& reduction = node[0].reduction();
   const Reducer& reducer = reduction.reducer;
   const auto points = few_points(reduction.ranges);
   if (!points || points->size() * postorder(reduction.terms).size() > kMostNodes) return node;
+  if (is_along_rows(node[0], points->size())) return node;
   for (const Value term : reduction.terms) {
     if (term.has_reductions() && points->size() > 1) return node;
   }

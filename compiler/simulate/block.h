@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -56,6 +57,10 @@ class Block {
   void land(const PendingWrite& write, Stamp stamp);
   static Stamp stamp_of(const Warp& warp, int lane);
 
+  // What blocks have shared with their clusters, by block and memory. It outlasts restart().
+  using Posts = std::map<std::pair<int64_t, int>, uint64_t>;
+  Posts& posts() { return posts_; }
+
   // Order
 
   // Adds all that the warp has done or knows of to a clock, as arriving at a barrier does.
@@ -81,6 +86,7 @@ class Block {
   std::vector<std::vector<History>> histories_;
   std::vector<Warp> warps_;
   int64_t number_ = 0;
+  Posts posts_;
   const std::map<sym::Expr, int64_t>& host_values_;
   uint64_t& now_;
   uint64_t start_time_ = 0;

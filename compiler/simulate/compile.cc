@@ -245,8 +245,7 @@ class Compiler {
         element.condition = condition == kNone ? own : binary(Op::And, Type::Bool, condition, own);
       }
       element.data = at_lane(data, lane);
-      element.alignment =
-          access.is_vector && access.is_whole && lane == 0 ? std::min(bytes, kWidestAlignment) : 1;
+      element.alignment = access.is_whole && lane == 0 ? std::min(bytes, kWidestAlignment) : 1;
       out_.emit({Opcode::Access, 0, static_cast<int>(tape_.accesses.size())});
       tape_.accesses.push_back(element);
     }
@@ -458,7 +457,10 @@ class Compiler {
     }
     out_.emit({Opcode::Matrix, 0, static_cast<int>(tape_.matrices.size())});
     tape_.matrices.push_back(std::move(instruction));
+    if (matrix.op == loops::Matrix::Op::SyncCluster) out_.emit({Opcode::Barrier});
   }
+
+  void compile(const loops::Prefetch& /*hint*/) {}
 
   template <class CpuStatement>
   void compile(const CpuStatement&) {

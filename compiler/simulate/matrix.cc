@@ -69,6 +69,9 @@ MatrixUnit::Outcome MatrixUnit::execute(const MatrixInstruction& instruction, Wa
     case Op::SyncCluster:
       block_.expect_whole_warp(warp, "the cluster's barrier");
       break;
+    case Op::ShareWithCluster:
+      if (warp.number == 0) share_with_cluster(instruction, warp);
+      break;
     case Op::LoadBox:
       each_lane([&](int lane) {
         const Box box = locate_box(instruction, warp, lane);
@@ -217,6 +220,18 @@ void MatrixUnit::copy_box(const Box& box, const Warp& warp, int lane, bool to_sh
     std::byte* far =
         block_.touch(warp, lane, box.global, *box.offsets[element], 1, to_shared ? Use::Read : Use::Write);
     std::memcpy(to_shared ? near : far, to_shared ? far : near, bytes);
+  }
+}
+
+// A block that has not posted yet counts as 0, and the host runs the launch again.
+void MatrixUnit::share_with_cluster(const MatrixInstruction& instruction, const Warp& warp) {
+  const int memory = instruction.statement->writes[0].memory;
+  const int blocks = instruction.statement->options[0];
+  block_.posts()[{block_.number(), memory}] = argument(instruction, warp, 0, 0);
+  for (int rank = 0; rank < blocks; ++rank) {
+    const uint64_t bits = block_.posts()[{block_.number() / blocks * blocks + rank, memory}];
+    std::memcpy(block_.touch(warp, rank, memory, rank, 1, Use::Write), &bits,
+                block_.region(memory).element_bytes);
   }
 }
 

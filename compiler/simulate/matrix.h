@@ -72,6 +72,7 @@ class MatrixUnit {
   Box locate_box(const MatrixInstruction& instruction, const Warp& warp, int lane);
   void copy_box(const Box& box, const Warp& warp, int lane, bool to_shared);
   void sync_warp(Warp& warp);
+  void share_with_cluster(const MatrixInstruction& instruction, const Warp& warp);
 
   Block& block_;
   std::map<int, Groups<Block::PendingWrite>> copies_;  // by thread

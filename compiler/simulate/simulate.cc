@@ -226,7 +226,26 @@ class Host {
     }
     if (!tapes_.contains(&kernel)) tapes_.emplace(&kernel, compile(kernel));
     const Tape& tape = tapes_.at(&kernel);
+    if (kernel.matrix_needs.cluster == 1) return static_cast<void>(run_blocks(tape, blocks, threads, {}));
+
+    // Blocks run alone, so those that share values run again from the start until no value changes.
+    std::vector<std::pair<std::byte*, std::vector<std::byte>>> before;
+    for (const Region& region : regions_of(tape))
+      before.emplace_back(region.at(region.begin),
+                          std::vector(region.at(region.begin), region.at(region.end)));
+    const std::optional<FailedCheck> failed_before = failed_;
+    for (Block::Posts posts;;) {
+      Block::Posts next = run_blocks(tape, blocks, threads, posts);
+      if (next == posts) return;
+      posts = std::move(next);
+      failed_ = failed_before;
+      for (const auto& [first, bytes] : before) std::ranges::copy(bytes, first);
+    }
+  }
+
+  Block::Posts run_blocks(const Tape& tape, int64_t blocks, int64_t threads, const Block::Posts& posts) {
     Block block(tape, regions_of(tape), static_cast<int>(threads), values_, now_);
+    block.posts() = posts;
     pass_uniforms(block);
 
     std::vector<int64_t> order(blocks);
@@ -236,6 +255,7 @@ class Host {
       block.restart(number);
       execute(block, random_, failed_);
     }
+    return std::move(block.posts());
   }
 
   const loops::Program& program_;

@@ -105,6 +105,16 @@ __device__ TDSL_INLINE void sync_cluster() {
   TDSL_HOPPER_ASM("barrier.cluster.arrive;\nbarrier.cluster.wait;" : : : "memory");
 }
 
+// A whole block calls this with one value, and the next sync_cluster() finds that in slot number `rank` of
+// every block. An earlier one must have shown that they have all started.
+template <int Blocks, class T>
+__device__ TDSL_INLINE void share_with_cluster(T* slots, std::common_type_t<T> value) {
+  if (threadIdx.x >= Blocks) return;
+  T* slot = slots + blockIdx.x % Blocks;
+  TDSL_HOPPER_ASM("mapa.u64 %0, %0, %1;" : "+l"(slot) : "r"(threadIdx.x));
+  *slot = value;
+}
+
 #define TDSL_BOX_COPY(text)                                                                          \
   TDSL_HOPPER_ASM("cp.async.bulk.tensor." text : : "r"(shared_address(box)), "l"(&map), "r"(signal), \
                   "h"(blocks), "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]) : "memory")

@@ -18,6 +18,12 @@ __device__ TDSL_INLINE Vec<T, N> load_once(const T* from) {
   }
 }
 
+// Starts to bring an element's line to the level 2 cache.
+template <class T>
+__device__ TDSL_INLINE void prefetch(const T* base, int64_t offset) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(base + offset));
+}
+
 // Applies a 32-bit shuffle to a value of any type.
 template <class T, class Shuffle>
 __device__ TDSL_INLINE T shuffle_words(T value, Shuffle shuffle) {

@@ -38,6 +38,11 @@ class ContractionsTest(unittest.TestCase):
         for sizes in SIZES:
             self.agree(sizes, "--fix", sizes)
 
+    def test_one_row_and_a_last_wave_of_its_own(self):
+        for entry in ("plain", "turned"):
+            self.agree("M=1,N=72,K=144", "--entry", entry, "--tiny-tiles")
+            self.agree("M=300,N=200,K=72", "--entry", entry, "--tiny-tiles", "--fix", "M=300,N=200,K=72")
+
     def test_f32_in_pieces_keeps_accuracy_range_and_infinities(self):
         random = np.random.default_rng(0)
         a, b = (random.uniform(0.5, 2, shape).astype(np.float32) for shape in [(40, 512), (512, 48)])
@@ -69,10 +74,22 @@ class ContractionsTest(unittest.TestCase):
             _, text = tdslc("explain", SOURCE, "--entry", entry, "--target", "cuda", "--stage", "loops")
             self.assertIn(f"{unit} tensor cores" if unit else "of which a thread holds", text)
 
-    def test_a_padded_convolution_copies_no_windows(self):
+    def test_a_convolution_copies_no_windows(self):
         fix = ["--fix", "M=64,N=64,K=64"]
-        _, text = tdslc("explain", SOURCE, "--entry", "padded", "--target", "cuda", "--stage", "loops", *fix)
-        self.assertLess(text.index("box copies"), text.index("pack_x"))
+        for entry in ("padded", "unpadded", "planar", "filters"):
+            _, text = tdslc(
+                "explain",
+                SOURCE,
+                "--entry",
+                entry,
+                "--target",
+                "cuda",
+                "--stage",
+                "loops",
+                *(fix if entry != "planar" else ["--fix", "M=64,N=64"]),
+            )
+            self.assertIn("box copies", text)
+            self.assertNotIn("pack_x", text)
 
 
 if __name__ == "__main__":

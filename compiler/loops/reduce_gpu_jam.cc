@@ -1,0 +1,43 @@
+// Several rows as one, so that a thread has more loads in flight and makes those that they share once.
+#include "compiler/loops/reduce_gpu.h"
+#include "compiler/tensor/traverse.h"
+
+namespace tdslc::loops::gpu {
+
+Rows jammed(const Rows& rows, int64_t count, int64_t multiple) {
+  const plan::Axis& last = rows.axes.back();
+  // The rows lie far apart, which leaves neighbouring rows to neighbouring groups.
+  const sym::Expr apart = sym::ceildiv(last.extent, count * multiple) * multiple;
+  Rows all{.axes = rows.axes, .inner = rows.inner, .passes = std::vector<Pass>(rows.passes.size())};
+  all.axes.back().extent = apart;
+  int placeholders = 0;
+  for (int64_t copy = 0; copy < count; ++copy) {
+    const sym::Expr row = last.index + apart * copy;
+    const bool is_inside = copy == 0 || at_most(apart * (copy + 1), last.extent).is(1);
+    const Point point = {{{last.index, row}}, is_inside ? tensor::boolean(true) : less(row, last.extent)};
+    Replacements own;
+    const auto moved = [&](Value value) { return at(point, tensor::replace(value, own)); };
+    for (size_t number = 0; number < rows.passes.size(); ++number) {
+      Pass& pass = all.passes[number];
+      const size_t first = pass.folds.size();
+      for (Fold fold : rows.passes[number].folds) {
+        for (Value& term : fold.terms) term = moved(term);
+        for (Value& placeholder : fold.placeholders) {
+          const Value renamed = new_placeholder(placeholder.type(), placeholders++);
+          own[placeholder] = renamed;
+          placeholder = renamed;
+        }
+        pass.folds.push_back(std::move(fold));
+      }
+      for (const plan::Link& link : rows.passes[number].links)
+        pass.links.push_back({link.kind, first + link.follower, first + link.leader, moved(link.dependence)});
+    }
+    for (const plan::Output& output : rows.row_outputs)
+      all.row_outputs.push_back(at(point, replace(output, own)));
+    for (const plan::Output& output : rows.element_outputs)
+      all.element_outputs.push_back(at(point, replace(output, own)));
+  }
+  return all;
+}
+
+}  // namespace tdslc::loops::gpu

@@ -1,0 +1,340 @@
+// The kernel of a Reduce schedule on a GPU. Where memory runs along the reduced axes, neighbouring threads
+// share a row. Where it runs across them, they have neighbouring vectors of rows.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/loops/accumulator.h"
+#include "compiler/loops/reduce_gpu.h"
+#include "compiler/tensor/traverse.h"
+
+namespace tdslc::loops::gpu {
+
+using tensor::boolean;
+using tensor::index;
+
+namespace {
+
+plan::Axis axis(const std::string& name, sym::Expr extent) { return {sym::Expr::new_index(name), extent}; }
+
+class Lowering {
+ public:
+  Lowering(VariantBuilder& variant, const Rows& rows, const RowSchedule& schedule, const std::string& role)
+      : rows_(rows),
+        schedule_(schedule),
+        threads_(variant.define("threads", schedule.threads)),
+        in_block_(variant.define("groups_in_block", schedule.threads == schedule.group
+                                                        ? 1
+                                                        : sym::floordiv(threads_, schedule.group))),
+        builder_(variant, role, schedule.lanes),
+        stride_(schedule.group * schedule.pieces) {
+    if (schedule.peeled) builder_.assume_no_multiples();
+    const bool is_outer = schedule.along_inner;
+    const auto place = builder_.split(builder_.thread(),
+                                      {axis(is_outer ? "group" : "member", 0),
+                                       is_outer ? axis("member", schedule.group) : axis("group", in_block_)});
+    const sym::Expr thread = builder_.thread();
+    own_group_ = in_block_ == 1 ? 0 : schedule.group == 1 ? thread : place[is_outer ? 0 : 1];
+    member_ = schedule.group == 1 ? 0 : in_block_ == 1 ? thread : place[is_outer ? 1 : 0];
+  }
+
+  void launch(const Partials* partials) {
+    Axes grid = rows_.axes;
+    if (!schedule_.along_inner) grid.back().extent = sym::floordiv(grid.back().extent, schedule_.lanes);
+    const auto piece_at = static_cast<ptrdiff_t>(schedule_.is_cluster ? grid.size() : 0);
+    grid.insert(grid.begin() + piece_at, axis("piece", schedule_.pieces));
+    const sym::Expr groups = builder_.variant().define("groups", count_points(grid));
+    const auto build_group = [&](sym::Expr group, Value exists) {
+      std::vector<sym::Expr> coordinates = builder_.split(group, grid);
+      const sym::Expr piece = schedule_.pieces == 1 ? 0 : coordinates[piece_at];
+      coordinates.erase(coordinates.begin() + piece_at);
+      if (!schedule_.along_inner) coordinates.back() = coordinates.back() * schedule_.lanes + builder_.lane();
+      const Point point = point_at(rows_.axes, coordinates);
+      partials != nullptr ? reduce_piece(point, piece, exists, *partials)
+                          : static_cast<void>(reduce_row(point, piece, exists));
+    };
+
+    if (schedule_.is_cluster) {
+      builder_.kernel().matrix_needs.cluster = static_cast<int>(*schedule_.pieces.constant());
+      builder_.emit(Matrix{.op = Matrix::Op::SyncCluster});
+    }
+    const sym::Expr group = builder_.let("group", builder_.block() * in_block_ + own_group_);
+    const Value exists = sym::mod(groups, in_block_) == 0 ? boolean(true) : less(group, groups);
+    if (schedule_.group == 1) {
+      builder_.branch(exists, [&] { build_group(group, boolean(true)); });
+    } else {
+      // A group past the end still meets the others at shuffles and barriers, over an empty row.
+      build_group(exists.is(1) ? group : sym::min(group, groups - 1), exists);
+    }
+    finish(sym::ceildiv(groups, in_block_), "");
+  }
+
+  void launch_carrying(const Carried& carried) {
+    const plan::Axis& down = rows_.axes[0];
+    const tensor::Reducer reducer = tuple_of(carried.folds);
+    std::vector<Accumulator> columns;
+    columns.reserve(schedule_.depth);
+    for (int64_t k = 0; k < schedule_.depth; ++k) columns.emplace_back(builder_, reducer, true);
+    const sym::Expr step = schedule_.ahead = builder_.let("step", carried.blocks * in_block_);
+    builder_.loop("rows", builder_.block() * in_block_, down.extent, step, [&](sym::Expr first) {
+      const Value exists = in_block_ == 1 ? boolean(true) : less(first + own_group_, down.extent);
+      const Point point = {
+          {{down.index,
+            builder_.let(down.index.name(),
+                         in_block_ == 1 ? first : sym::min(first + own_group_, down.extent - 1))}}};
+      const Replacements known = reduce_row(point, 0, exists);
+      Folds folds = Pass{carried.folds}.with(known).folds;
+      for (Fold& fold : folds) fold.terms = at(point, fold.terms);
+      for (int64_t k = 0; k < schedule_.depth; ++k)
+        columns[k].add(fold_points(builder_, folds, {whole_row_[k]}));
+      // Otherwise a later merge keeps this row's readers of shared memory ahead of the next row's writers.
+      if (sweeps_ == 1) builder_.emit(Barrier{});
+    });
+
+    const sym::Expr vectors = sym::floordiv(rows_.inner[0].extent, schedule_.lanes);
+    for (int64_t k = 0; k < schedule_.depth; ++k) {
+      const Values states = merge_across(builder_, reducer, columns[k].get(), schedule_.group,
+                                         in_block_ == 1 ? schedule_.group : threads_, schedule_.most_threads);
+      const sym::Expr slot = member_ + schedule_.group * k;
+      Outputs outputs;
+      for (size_t state = 0; state < states.size(); ++state) {
+        outputs.push_back({carried.partials[state],
+                           {index(builder_.block()), index(slot * schedule_.lanes + builder_.lane())},
+                           states[state]});
+      }
+      builder_.branch(both(equal(own_group_, 0), less(slot, vectors)), [&] { store(builder_, outputs); });
+    }
+    builder_.kernel().resident_blocks =
+        static_cast<int>(schedule_.most_threads / threads_.constant().value_or(schedule_.most_threads));
+    finish(carried.blocks, "; they carry the reductions down their columns from row to row");
+  }
+
+ private:
+  void finish(sym::Expr blocks, const std::string& remark) {
+    builder_.kernel().max_threads = static_cast<int>(schedule_.most_threads);
+    builder_.launch_gpu(blocks, threads_, rows_.describe() + "; " + describe() + remark);
+  }
+
+  std::string describe() const {
+    const std::string vectors = fmt::format("{} by {} values", schedule_.depth, schedule_.lanes);
+    const std::string group = schedule_.group.constant() ? sym::to_string(schedule_.group) : "a group of";
+    const std::string pieces = schedule_.is_cluster    ? fmt::format("; a cluster of {} blocks shares it",
+                                                                     sym::to_string(schedule_.pieces))
+                               : schedule_.pieces == 1 ? ""
+                                                       : "; rows are cut into pieces";
+    if (!schedule_.along_inner) {
+      return fmt::format("{} down {} at a time{}",
+                         schedule_.group == 1 ? "a thread walks" : group + " threads walk", vectors, pieces);
+    }
+    return fmt::format("{} threads {} {} each{}{}", group,
+                       schedule_.keeps_row ? "keep a row in registers," : "stream a row, at a time", vectors,
+                       pieces, schedule_.peeled ? "; its ends are peeled" : "");
+  }
+
+  // Works out which cells of the row at a point this thread takes.
+  Rows enter_row(const Point& point, sym::Expr piece, Value exists) {
+    Rows row = rows_.at(builder_, point);
+    slots_ = row.inner;
+    first_ = builder_.let("first", piece * schedule_.group + member_);
+    const auto if_it_exists = [&](const std::string& name, sym::Expr count) {
+      return builder_.let(name, tensor::select(exists, index(count), index(0)));
+    };
+    if (!schedule_.peeled) {
+      if (schedule_.along_inner) slots_.back().extent = sym::floordiv(slots_.back().extent, schedule_.lanes);
+      fewest_ = count_ = if_it_exists("vectors", count_points(slots_));
+      return row;
+    }
+    const int64_t lanes = schedule_.lanes;
+    const sym::Expr length = slots_[0].extent;
+    const sym::Expr start = sym::substitute(*schedule_.peeled, point.coordinates);
+    // In this form the start cancels out of an offset, and leaves what is plainly aligned.
+    head_ = builder_.let("aligned", sym::ceildiv(start, lanes)) * lanes - start;
+    count_ = if_it_exists("vectors", sym::floordiv(length - builder_.let("head", head_), lanes));
+    fewest_ = exists.is(1) ? sym::floordiv(length - lanes + 1, lanes) : 0;
+    const sym::Expr ends = if_it_exists("ends", length - count_ * lanes);
+    // A symbolic group has a thread for each of the cells.
+    for (int64_t done = 0; done < 2 * lanes - 2; done += stride_.constant().value_or(2 * lanes)) {
+      const sym::Expr end = first_ + done;
+      const sym::Expr cell = builder_.let(
+          slots_[0].index.name(), tensor::select(less(end, head_), index(end), index(end + count_ * lanes)));
+      ends_.push_back({{{slots_[0].index, cell}}, less(end, ends)});
+    }
+    return row;
+  }
+
+  void reduce_piece(const Point& point, sym::Expr piece, Value exists, const Partials& partials) {
+    const Values states = sweep(enter_row(point, piece, exists).passes[0]);
+    builder_.branch(both(exists, equal(member_, 0)),
+                    [&] { store(builder_, at(point, partials.outputs(rows_, piece, states))); });
+  }
+
+  // Stores the row's outputs, and gives the values of its placeholders.
+  Replacements reduce_row(const Point& point, sym::Expr piece, Value exists) {
+    const Rows row = enter_row(point, piece, exists);
+    if (schedule_.keeps_row) {
+      whole_row_ = layout_from(0, true);
+      load_row(row);
+      prefetch_row(point);
+    }
+    const Value has_terms = less(0, count_points(row.inner));
+    Replacements known;
+    for (const Pass& linked : row.passes) {
+      for (const Pass& pass : schedule_.keeps_row ? linked.unlinked() : std::vector{linked}) {
+        for (const auto& [placeholder, value] : pass.finish(sweep(pass.with(known)), has_terms))
+          known[placeholder] = value;
+      }
+    }
+    if (!row.row_outputs.empty())
+      builder_.branch(both(exists, equal(first_, 0)),
+                      [&] { store(builder_, replace(row.row_outputs, known)); });
+    if (!row.element_outputs.empty()) store_elements(replace(row.element_outputs, known));
+    return known;
+  }
+
+  // The plain reads that the rows do not share, which come from far away.
+  std::vector<Touch> own_reads(const Rows& rows) {
+    std::vector<Touch> touches = rows.touches(builder_.variant());
+    std::erase_if(touches, [&](const Touch& touch) {
+      const auto is_used = [&](const plan::Axis& any) { return touch.offset.uses(any.index); };
+      return !touch.read || std::ranges::any_of(touch.read.operands(), &Value::has_reads) ||
+             touch.read.has_variables() || !is_used(rows.inner.back()) ||
+             touch.read.free_indices().size() <= rows.inner.size();
+    });
+    return touches;
+  }
+
+  // Later passes would only ask for their cells after a merge.
+  void load_row(const Rows& row) {
+    Values reads;
+    for (const Touch& touch : own_reads(row)) {
+      for (const Layout* layout : {&whole_row_, &ends_}) {
+        for (const Point& point : *layout) reads.push_back(at(point, touch.read));
+      }
+    }
+    builder_.prefetch(reads);
+  }
+
+  void prefetch_row(Point point) {
+    if (schedule_.ahead == 0 || rows_.inner.size() > 1) return;
+    const plan::Axis& down = rows_.axes.back();
+    const plan::Axis& along = rows_.inner.back();
+    const sym::Expr row = point.coordinates[down.index] = point.coordinates.at(down.index) + schedule_.ahead;
+    for (const Touch& touch : own_reads(rows_)) {
+      for (int64_t k = 0; k < schedule_.depth && touch.slope(along.index) == 1 && touch.read.guard().is(1);
+           ++k) {
+        const sym::Expr cell = point.coordinates[along.index] = (first_ + stride_ * k) * schedule_.lanes;
+        const Access line = {builder_.memory_of(touch.tensor),
+                             sym::substitute(touch.offset, point.coordinates)};
+        builder_.branch(both(less(row, down.extent), less(cell, along.extent)),
+                        [&] { builder_.emit(Prefetch{line}); });
+      }
+    }
+  }
+
+  // The thread's vectors from one slot on.
+  Layout layout_from(sym::Expr start, bool may_overrun) {
+    Layout layout;
+    for (int64_t k = 0; k < schedule_.depth; ++k) {
+      const sym::Expr slot = start + first_ + stride_ * k;
+      std::vector<sym::Expr> coordinates =
+          slots_.size() == 1 ? std::vector{slot} : builder_.split(slot, slots_);
+      if (schedule_.along_inner)
+        coordinates.back() = head_ + coordinates.back() * schedule_.lanes + builder_.lane();
+      layout.push_back(point_at(slots_, coordinates));
+      if (may_overrun && !at_most(start + stride_ * (k + 1), fewest_).is(1))
+        layout.back().is_inside = less(slot, count_);
+    }
+    return layout;
+  }
+
+  // Whole steps of the row go through `loop`, and what is left through `rest`.
+  void stream(const Values& values, const std::function<void(sym::Expr end, sym::Expr step)>& loop,
+              const std::function<void(const Layout&)>& rest) {
+    builder_.branch(less(0, count_), [&] {
+      std::vector<sym::Expr> indices;
+      for (const plan::Axis& slot : slots_) indices.push_back(slot.index);
+      builder_.hoist(values, indices);
+      const sym::Expr step = builder_.let("step", stride_ * schedule_.depth);
+      const sym::Expr end = builder_.split(count_, {axis("steps", 0), axis("left", step)})[0] * step;
+      loop(end, step);
+      builder_.branch(less(end, count_), [&] { rest(layout_from(end, true)); });
+    });
+  }
+
+  Values reduce_vectors(const Pass& pass, const Layout& layout) {
+    return pass.reduce_piece([&](const Folds& folds) {
+      const Values states = fold_points(builder_, folds, layout);
+      return schedule_.along_inner ? merge_lanes(builder_, folds, states) : states;
+    });
+  }
+
+  Values reduce_ends(const Pass& pass) {
+    return pass.reduce_piece([&](const Folds& folds) { return fold_points(builder_, folds, ends_); });
+  }
+
+  Values sweep(const Pass& pass) {
+    ++sweeps_;
+    const tensor::Reducer reducer = pass.reducer();
+    Values states = schedule_.keeps_row ? reduce_vectors(pass, whole_row_) : reduce_stream(pass);
+    if (schedule_.keeps_row && !ends_.empty()) states = merged(reducer, states, reduce_ends(pass));
+    if (schedule_.group == 1) return states;
+    if (!schedule_.along_inner)
+      return merge_across(builder_, reducer, states, in_block_, threads_, schedule_.most_threads);
+    states = merge_threads(builder_, reducer, states, schedule_.group);
+    return schedule_.is_cluster ? merge_cluster(builder_, reducer, states, *schedule_.pieces.constant())
+                                : states;
+  }
+
+  Values reduce_stream(const Pass& pass) {
+    Accumulator states(builder_, pass.reducer(), !schedule_.along_inner);
+    if (!ends_.empty()) states.add(reduce_ends(pass));
+    stream(
+        pass.unlinked().front().terms(),
+        [&](sym::Expr end, sym::Expr step) {
+          states.add_loop(slots_.back().index.name(), 0, end, step,
+                          [&](sym::Expr start) { return reduce_vectors(pass, layout_from(start, false)); });
+        },
+        [&](const Layout& layout) { states.add(reduce_vectors(pass, layout)); });
+    return states.get();
+  }
+
+  void store_elements(const Outputs& outputs) {
+    store(builder_, ends_, outputs);
+    if (schedule_.keeps_row) {
+      for (const Point& point : whole_row_) store(builder_, at(point, outputs));
+      return;
+    }
+    stream(
+        values_of(outputs),
+        [&](sym::Expr end, sym::Expr step) {
+          // Backwards, as the end of the row is likeliest to be in the cache still.
+          builder_.loop(slots_.back().index.name(), 0, end, step, [&](sym::Expr done) {
+            store(builder_, layout_from(end - step - done, false), outputs);
+          });
+        },
+        [&](const Layout& layout) { store(builder_, layout, outputs); });
+  }
+
+  const Rows& rows_;
+  RowSchedule schedule_;
+  sym::Expr threads_, in_block_;  // a block's threads and groups
+  Builder builder_;
+  sym::Expr stride_;  // between one thread's slots
+  sym::Expr own_group_, member_, first_;
+  Axes slots_;                // the row's axes, in vectors
+  sym::Expr count_, fewest_;  // the row's slots, and how many there are sure to be
+  sym::Expr head_;            // the cells before the first slot
+  Layout ends_;               // scalars: the cells in no slot
+  Layout whole_row_;          // made once, so that every pass finds the values that the earlier ones loaded
+  int sweeps_ = 0;
+};
+
+}  // namespace
+
+void launch_rows(VariantBuilder& variant, const Rows& rows, const RowSchedule& schedule,
+                 const std::string& role, const Partials* partials, const Carried* carried) {
+  Lowering lowering(variant, rows, schedule, role);
+  carried != nullptr ? lowering.launch_carrying(*carried) : lowering.launch(partials);
+}
+
+}  // namespace tdslc::loops::gpu

@@ -1,0 +1,47 @@
+"""Compares the GPU's reduction kernels with the reference. The argument is `cuda-sim` or `cuda`."""
+
+import os
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+TARGET = sys.argv.pop(1)
+SOURCE = Path(__file__).with_name("reductions.tdsl")
+# Aligned; odd; long enough for a cluster, and too long; and many short rows.
+SIZES = ["M=9,N=96", "M=35,N=77", "M=3,N=1203", "M=6,N=2101", "M=210,N=8"]
+
+
+def tdslc(*arguments):
+    done = subprocess.run([os.environ["TDSLC"], *arguments], capture_output=True, text=True, check=False)
+    return done.returncode, done.stdout + done.stderr
+
+
+class ReductionsTest(unittest.TestCase):
+    def test_tiny_tiles(self):
+        for sizes in SIZES:
+            # The simulator's seed 2 stands for a GPU without clusters.
+            for flags in (["--seed=0"], ["--seed=2", "--fix", sizes]):
+                with self.subTest(sizes=sizes, flags=flags):
+                    status, text = tdslc(
+                        "test", SOURCE, "--target", TARGET, "--size", sizes, "--tiny-tiles", *flags
+                    )
+                    self.assertEqual(status, 0, text)
+
+    def test_structure_and_sizes_choose_the_schedule(self):
+        for entry, length, schedule in [
+            ("softmax", 8, "keep a row in registers"),
+            ("softmax", 4099, "its ends are peeled"),
+            ("softmax", 100000, "a cluster of 8 blocks"),
+            ("backward", 4096, "carry the reductions down their columns"),
+            ("there_and_back", 512, "carry the reductions down their columns"),
+        ]:
+            with self.subTest(entry=entry, length=length):
+                _, text = tdslc(
+                    "explain", SOURCE, "--entry", entry, "--target", "cuda", "--fix", f"M=4096,N={length}"
+                )
+                self.assertIn(schedule, text)
+
+
+if __name__ == "__main__":
+    unittest.main()
