@@ -21,6 +21,9 @@ dependencies:
   - xsimd=14
   - pcre2=10 # the tokenizer of examples/gpt2
   - dlpack=1.3
+  # For tdslc-clang alone, which reads C and C++.
+  - clangdev=20.1.8=default*
+  - llvmdev=20.1.8
   # Tests: generated CUDA is compiled without a GPU.
   - cuda-nvcc=13.0
   - cuda-cudart-static=13.0

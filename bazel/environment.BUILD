@@ -14,6 +14,24 @@ cc_library(
     linkopts = ["-pthread"],
 )
 
+# Only tdslc-clang needs the packages that hold these.
+cc_library(
+    name = "clang_tooling",
+    hdrs = glob(
+        ["clang/**"],
+        allow_empty = True,
+    ),
+    includes = ["clang"],
+    linkopts = [
+        "-L%{prefix}/lib",
+        "-Wl,-rpath,%{prefix}/lib",
+        "-Wl,-rpath-link,%{prefix}/lib",
+        "-lclang-cpp",
+        "-lLLVM",
+        "-ldl",
+    ],
+)
+
 cc_library(
     name = "cli11",
     hdrs = glob(["cli11/**"]),

@@ -6,6 +6,7 @@
 
 #include "compiler/base/diagnostic.h"
 #include "compiler/base/error.h"
+#include "compiler/emit/foreign.h"
 #include "compiler/optimize/contraction_order.h"
 #include "compiler/optimize/expand_complex.h"
 #include "compiler/optimize/passes.h"
@@ -52,6 +53,7 @@ tensor::Function optimized(tensor::Function function, const CompileOptions& opti
 loops::Program lowered(const tensor::Function& function, Target target, const CompileOptions& options) {
   const tensor::Function optimal = flattened(optimized(function, options));
   loops::Program program = lowered_as(optimal, target, options, false);
+  emit::require_callable(program);
   const int most_kernels = function.max_kernels.value_or(INT_MAX);
   const bool needs_fewer = loops::count_launches(program.steps) > most_kernels;
   if (needs_fewer) program = lowered_as(optimal, target, options, true);

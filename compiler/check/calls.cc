@@ -9,6 +9,7 @@
 #include "compiler/check/derived.h"
 #include "compiler/check/einsum.h"
 #include "compiler/check/expressions.h"
+#include "compiler/check/foreign.h"
 #include "compiler/check/sequences.h"
 #include "compiler/check/statements.h"
 
@@ -116,7 +117,8 @@ Operand evaluate_formula(Context& inner, const Definition& definition) {
 }
 
 Operand call_formula(Context& context, Symbol function, const Expression& call) {
-  if (std::ranges::any_of(call.operands, [](const Expression& each) { return each.is(Kind::Splice); })) {
+  const auto is_splice = [](const Expression& each) { return each.is(Kind::Splice); };
+  if (function.module->header || std::ranges::any_of(call.operands, is_splice)) {
     return call_on_scalars(context, function, evaluate_positional(context, call), call.location);
   }
   return inline_formula(context, function,
@@ -272,6 +274,7 @@ Operand call_on_scalars(Context& context, const Object& function, const std::vec
   const auto* symbol = std::get_if<Symbol>(&function);
   if (symbol == nullptr || !symbol->is(Definition::Kind::ScalarFunction))
     fail(location, "expected a function of scalars");
+  if (symbol->module->header) return call_cpp_function(context, *symbol, arguments, location);
   const std::vector<syntax::Parameter>& parameters = symbol->definition->parameters;
   const auto has_default = [](const syntax::Parameter& each) { return each.default_value.has_value(); };
   if (arguments.size() > parameters.size() ||

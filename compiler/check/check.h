@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,8 @@
 
 namespace tdslc::check {
 
+class CppHeader;
+
 struct CheckOptions {
   // Searched in order, after the importing file's own folder.
   std::vector<std::string> import_folders;
@@ -20,6 +23,12 @@ struct CheckOptions {
   // Only this export is checked and returned. It is an error if the file has none of that name.
   std::optional<std::string> entry;
   bool with_primals = false;
+  // Reads the C++ header that `#include "spelling"` finds, with these folders searched first, for these
+  // names. Throws a UserError if it has not the means.
+  std::function<std::shared_ptr<CppHeader>(const std::string& spelling,
+                                           const std::vector<std::string>& folders,
+                                           const std::vector<std::string>& names)>
+      read_header;
 };
 
 struct Checked {

@@ -174,7 +174,7 @@ TEST(Errors, Calls) {
       {head + "{ y = x; v = x; y = bump(y, v) + 1 }", "its call cannot be part of an expression"},
       {"(x: T[N]) {}", "an export needs concrete element types and ranks"},
       {"export def f(x) = x", "a function of scalars cannot be exported"},
-      {"from \"special.h\" import erfcx", "importing C++ functions is not supported yet"},
+      {"from \"special.h\" import erfcx", "C++ headers cannot be imported here"},
       {"export def g = grad(f, x)", "unknown function 'f'"},
   });
 }

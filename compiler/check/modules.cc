@@ -10,6 +10,7 @@
 
 #include "compiler/base/error.h"
 #include "compiler/check/failure.h"
+#include "compiler/check/foreign.h"
 #include "compiler/syntax/parse.h"
 
 namespace tdslc::check {
@@ -109,8 +110,7 @@ Modules::Source Modules::locate(const syntax::Name& module, const std::string& i
 
 void Modules::add_import(Module& module, const syntax::Import& import) {
   const Location& location = import.module.location;
-  if (import.is_header)
-    fail(location, "importing C++ functions is not supported yet", "define it with 'def'");
+  if (import.is_header) return add_header_import(module, import);
   Source source = locate(import.module, module.file.source->path);
   if (const auto start = std::ranges::find(loading_, source.key, &Source::key); start != loading_.end()) {
     std::string cycle;
@@ -136,6 +136,34 @@ void Modules::add_import(Module& module, const syntax::Import& import) {
                         suggestion(name.text, imported->names())});
     }
   }
+}
+
+void Modules::add_header_import(Module& module, const syntax::Import& import) {
+  const auto& [spelling, location] = import.module;
+  if (!options_.read_header) fail(location, "C++ headers cannot be imported here");
+  if (spelling.empty() || spelling.find('\\') != std::string::npos)
+    fail(location, "a header's name cannot be empty, or hold a backslash");
+  std::vector<std::string> folders = {fs::path(module.file.source->path).parent_path()};
+  folders.insert(folders.end(), options_.import_folders.begin(), options_.import_folders.end());
+  std::vector<std::string> names;
+  for (const syntax::Name& name : import.names) names.push_back(name.text);
+
+  const std::shared_ptr<CppHeader> header = options_.read_header(spelling, folders, names);
+  if (header->path().empty()) {
+    fail(location, say("cannot find the header '{}'", spelling),
+         "it must be beside this file, or under a folder given with -I");
+  }
+  if (!header->errors().empty())
+    fail(location, say("the header '{}' does not compile as C++", spelling), "", header->errors());
+  const auto [first, is_new] = header_paths_.emplace(spelling, header->path());
+  if (key_of(first->second) != key_of(header->path())) {
+    fail(location,
+         say("'{}' is '{}' here, but '{}' in another import", spelling, header->path(), first->second),
+         "generated code includes both by this name; rename one, or name it with its folder");
+  }
+  if (is_new) files_read_.insert(files_read_.end(), header->files().begin(), header->files().end());
+  for (const syntax::Name& name : import.names)
+    add_symbol(module, name, import_from_header(header, name, cpp_modules_));
 }
 
 void Modules::add_symbol(Module& module, const syntax::Name& name, Symbol symbol) {

@@ -26,6 +26,9 @@ struct Symbol {
 struct Module {
   syntax::File file;
   std::map<std::string, Symbol> symbols;  // its own and those it imports
+  // Of a module that stands for one function, constant or namespace of a C++ header.
+  std::shared_ptr<CppHeader> header;
+  std::string cpp_name;
 
   const Symbol* find(const std::string& name) const;
   std::vector<std::string> names() const;
@@ -54,12 +57,14 @@ class Modules {
   const Module* load(Source source);
   Source locate(const syntax::Name& module, const std::string& importer) const;
   void add_import(Module& module, const syntax::Import& import);
+  void add_header_import(Module& module, const syntax::Import& import);
   void add_symbol(Module& module, const syntax::Name& name, Symbol symbol);
 
   const CheckOptions& options_;
   Diagnostics& diagnostics_;
-  std::deque<Module> modules_;
-  std::map<std::string, const Module*> loaded_;  // by key
+  std::deque<Module> modules_, cpp_modules_;
+  std::map<std::string, const Module*> loaded_;      // by key
+  std::map<std::string, std::string> header_paths_;  // by spelling
   std::vector<Source> loading_;
   std::vector<std::string> files_read_;
 };

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "compiler/driver/cpp_header.h"
 #include "compiler/driver/engines.h"
 #include "compiler/driver/exports.h"
 #include "compiler/driver/toolchain.h"
@@ -129,7 +130,9 @@ std::string library_for(const tensor::Function& function, const Options& options
   Files sources = emit::library_files({"program", "program"}, {program});
   const std::string main = program.target == Target::Cuda ? "calls.cu" : "calls.cc";
   sources[main] = calls_source(function, program);
-  return built_library(device_for(program.target), sources, main, SharedObject::Prelude::Precompiled);
+  const std::vector<std::string> folders = prepare_imports(program, sources[main]);
+  return built_library(device_for(program.target), sources, main, SharedObject::Prelude::Precompiled,
+                       folders);
 }
 
 }  // namespace

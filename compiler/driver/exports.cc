@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/driver/cpp_header.h"
 #include "compiler/driver/failure.h"
 #include "compiler/driver/tuning_file.h"
 #include "stdlib/modules.h"
@@ -43,7 +44,7 @@ void check_size_names(const std::vector<tensor::Function>& exports, const Option
 }
 
 check::CheckOptions check_options(const Options& options) {
-  return {options.import_folders, standard_module, options.entry};
+  return {options.import_folders, standard_module, options.entry, false, read_header};
 }
 
 check::Checked accepted(check::Checked checked, const Options& options) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "compiler/driver/cpp_header.h"
 #include "compiler/driver/failure.h"
 #include "compiler/driver/toolchain.h"
 #include "compiler/emit/library.h"
@@ -94,9 +95,11 @@ NativeProgram::NativeProgram(const tensor::Function& function, const loops::Prog
   const std::string main = fmt::format("harness{}", source_suffix(program.target));
   sources["harness.h"] = harness_file("harness.h");
   sources[main] = harness_source(function, program.target, is_traced);
+  const std::vector<std::string> include_folders = prepare_imports(program, sources[main]);
   // The prelude would define the trace's hook away.
   const SharedObject object(device_, sources, main,
-                            is_traced ? SharedObject::Prelude::None : SharedObject::Prelude::Precompiled);
+                            is_traced ? SharedObject::Prelude::None : SharedObject::Prelude::Precompiled,
+                            include_folders);
   sizes_ = object.function<harness::SizesFunction>("tdslc_sizes");
   call_ = object.function<harness::CallFunction>("tdslc_call");
 }

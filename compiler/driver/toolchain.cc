@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <ranges>
 #include <vector>
 
@@ -23,16 +24,6 @@ constexpr std::string_view kHarnessFolder = "harness/";
 Command operator+(Command first, const Command& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
-}
-
-Command words_of(const char* variable, std::string_view otherwise = {}) {
-  const char* value = std::getenv(variable);
-  Command words;
-  for (const auto word : std::views::split(value ? std::string_view(value) : "", ' ')) {
-    if (!word.empty()) words.emplace_back(word.begin(), word.end());
-  }
-  if (words.empty() && !otherwise.empty()) words.emplace_back(otherwise);
-  return words;
 }
 
 // nvcc hands its arguments to a shell. Builds run inside the cache and name its other folders by this
@@ -79,13 +70,22 @@ class Compiler {
   }
 
   // The folder that holds `built.so`.
-  std::string build(const Files& sources, const std::string& main, bool with_prelude) const {
-    return cached_folder("build", identity_ + key_of(sources), [&](const std::string& folder) {
+  std::string build(const Files& sources, const std::string& main, bool with_prelude,
+                    const Command& include_folders) const {
+    const std::string key =
+        fmt::format("{}{}{}", identity_, key_of(sources), fmt::join(include_folders, "\n"));
+    return cached_folder("build", key, [&](const std::string& folder) {
       write_files(folder, sources);
       const Command prelude =
           with_prelude && !is_cuda_ ? Command{"-include", precompiled_prelude()} : Command{};
-      const Finished built =
-          run(command_ + prelude + Command{"-shared", main, "-o", "built.so"} + libraries_, folder);
+      Command includes;
+      for (const std::string& each : include_folders) {
+        const std::string link = fmt::format("imports{}", includes.size());
+        std::filesystem::create_directory_symlink(each, folder + "/" + link);
+        includes.push_back("-I" + link);
+      }
+      const Finished built = run(
+          command_ + prelude + includes + Command{"-shared", main, "-o", "built.so"} + libraries_, folder);
       if (built.succeeded) return;
       const std::string problem =
           fmt::format("{} failed on {}/{}:\n{}", command_[0], folder, main, built.output);
@@ -93,7 +93,9 @@ class Compiler {
           built.output.find("-lOpenCL") != std::string::npos)
         fail(problem + advice());
       // A message with a line number is about the code. Any other is about the machine: a full disk, say.
-      if (built.output.find(is_cuda_ ? "): error" : ": error: ") == std::string::npos) fail(problem);
+      // With imported headers, it may be about the user's code.
+      if (!includes.empty() || built.output.find(is_cuda_ ? "): error" : ": error: ") == std::string::npos)
+        fail(problem);
       throw InternalError(problem);
     });
   }
@@ -132,6 +134,16 @@ class Compiler {
 
 }  // namespace
 
+Command words_of(const char* variable, std::string_view otherwise) {
+  const char* value = std::getenv(variable);
+  Command words;
+  for (const auto word : std::views::split(value ? std::string_view(value) : "", ' ')) {
+    if (!word.empty()) words.emplace_back(word.begin(), word.end());
+  }
+  if (words.empty() && !otherwise.empty()) words.emplace_back(otherwise);
+  return words;
+}
+
 Files runtime_files() {
   Files files;
   for (const auto& [path, text] : embedded()) {
@@ -149,14 +161,22 @@ std::string harness_file(std::string_view name) {
 }
 
 std::string built_library(const Device& device, const Files& sources, const std::string& main,
-                          SharedObject::Prelude prelude) {
-  return Compiler(device).build(sources, main, prelude == SharedObject::Prelude::Precompiled) + "/built.so";
+                          SharedObject::Prelude prelude, const Command& include_folders) {
+  return Compiler(device).build(sources, main, prelude == SharedObject::Prelude::Precompiled,
+                                include_folders) +
+         "/built.so";
 }
 
 SharedObject::SharedObject(const Device& device, const Files& sources, const std::string& main,
-                           Prelude prelude) {
-  handle_ = dlopen(built_library(device, sources, main, prelude).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!handle_) fail(fmt::format("cannot load the compiled program: {}", dlerror()));
+                           Prelude prelude, const Command& include_folders) {
+  handle_ =
+      dlopen(built_library(device, sources, main, prelude, include_folders).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle_) return;
+  fail(fmt::format(
+      "cannot load the compiled program: {}{}", dlerror(),
+      include_folders.empty()
+          ? ""
+          : "\nIf a header only declares a function, name the source that defines it in TDSL_CXXFLAGS"));
 }
 
 void* SharedObject::symbol(const char* name) const {

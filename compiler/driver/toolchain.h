@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "compiler/driver/device.h"
 #include "compiler/driver/files.h"
@@ -10,6 +11,9 @@ namespace tdslc::driver {
 
 // The headers that generated code includes: the runtime's, xsimd's and DLPack's.
 Files runtime_files();
+
+// An environment variable's value, cut at spaces.
+std::vector<std::string> words_of(const char* variable, std::string_view otherwise = {});
 
 // A file of harness/, by its name there.
 std::string harness_file(std::string_view name);
@@ -20,8 +24,9 @@ class SharedObject {
   enum class Prelude : uint8_t { None, Precompiled };  // whether the target's kernel.h is included first
 
   // Compiles `main`, which is one of the sources and may include the others and the runtime. Builds are
-  // cached.
-  SharedObject(const Device& device, const Files& sources, const std::string& main, Prelude prelude);
+  // cached: whatever it includes from the folders, which are absolute, must leave a mark in the sources.
+  SharedObject(const Device& device, const Files& sources, const std::string& main, Prelude prelude,
+               const std::vector<std::string>& include_folders = {});
 
   template <class Function>
   Function* function(const char* name) const {
@@ -36,6 +41,7 @@ class SharedObject {
 
 // The path of the file that such a SharedObject loads.
 std::string built_library(const Device& device, const Files& sources, const std::string& main,
-                          SharedObject::Prelude prelude);
+                          SharedObject::Prelude prelude,
+                          const std::vector<std::string>& include_folders = {});
 
 }  // namespace tdslc::driver

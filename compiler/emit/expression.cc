@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "compiler/base/error.h"
+#include "compiler/emit/foreign.h"
 
 namespace tdslc::emit {
 
@@ -184,6 +185,12 @@ Scope::Text Scope::print(Value value) const {
     case Op::Reduce:
     case Op::State:
       throw InternalError(fmt::format("generated code has no name for a {}", name_of(value.op())));
+    case Op::Foreign: {
+      std::vector<std::string> arguments = {foreign_lambda(tensor::foreign_function(value.id()))};
+      for (const Value operand : value.operands()) arguments.push_back(print(operand).text);
+      std::rotate(arguments.begin() + 1, arguments.end() - 1, arguments.end());
+      return {fmt::format("tdsl::call<{}>({})", cpp_type(value.type()), fmt::join(arguments, ", "))};
+    }
     case Op::Select:
       if (is_vector(value)) return print_call(value);
       return {fmt::format("{} ? {} : {}", print(value[0]).at_least(Precedence::Logic),

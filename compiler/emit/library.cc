@@ -5,6 +5,7 @@
 #include "compiler/base/diagnostic.h"
 #include "compiler/base/error.h"
 #include "compiler/emit/c_entry.h"
+#include "compiler/emit/foreign.h"
 #include "compiler/emit/host.h"
 #include "compiler/emit/interface.h"
 
@@ -73,6 +74,7 @@ std::string source(const LibraryName& name, const std::vector<loops::Program>& p
     parts.headers.insert(target == Target::Cpu ? "runtime/c_entry.h" : "runtime/cuda/c_entry.h");
   std::string text = banner(name) + fmt::format("#include \"runtime/{}/kernel.h\"\n", name_of(target));
   for (const std::string& include : parts.headers) text += fmt::format("#include \"{}\"\n", include);
+  text += foreign_includes(programs, target);
   text +=
       fmt::format("\n#include \"{}.h\"\n\nnamespace {} {{\nnamespace {{\n", name.file, name.cpp_namespace);
   if (target == Target::Cpu) {

@@ -8,6 +8,7 @@
 
 #include "compiler/base/diagnostic.h"
 #include "compiler/symbolic/integers.h"
+#include "compiler/tensor/foreign.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::interpret {
@@ -91,6 +92,8 @@ class Nest::Compiler {
         return done_.at(node[0]) + node.id();
       case Op::Read:
         return emit({.kind = Kind::Read, .operands = registers_of(node.operands()), .id = node.id()});
+      case Op::Foreign:
+        return emit({.kind = Kind::Foreign, .operands = registers_of(node.operands()), .id = node.id()});
       case Op::Checked:
         return emit({.kind = Kind::Check,
                      .operand_type = node[2].type(),
@@ -217,6 +220,12 @@ void Nest::run(const Tape& tape, size_t from) {
       case Kind::General:
         result = general(step);
         break;
+      case Kind::Foreign: {
+        std::vector<Scalar> values;
+        for (const int operand : step.operands) values.push_back(registers[operand]);
+        result = tensor::evaluate_foreign(step.id, values);
+        break;
+      }
       case Kind::Read:
         read(step, result);
         break;

@@ -45,7 +45,7 @@ class Nest {
   void evaluate() { run(body_, 0); }
 
  private:
-  enum class Kind : uint8_t { General, Read, Check, Reduce, AddF32, MulF32, AddI64, MulI64 };
+  enum class Kind : uint8_t { General, Foreign, Read, Check, Reduce, AddF32, MulF32, AddI64, MulI64 };
   struct Step {
     Kind kind = Kind::General;
     tensor::Op op = tensor::Op::Add;

@@ -121,6 +121,8 @@ Value Builder::evaluate_operation(Value node) {
       is_vector(operands[1]) == as_vector) {
     return operands[1];
   }
+  if (node.op() == Op::Foreign && as_vector && active_lanes_)
+    operands.back() = evaluate(both(operands.back(), active_mask()));
   for (size_t k = node.op() == Op::Select ? 1 : 0; as_vector && k < operands.size(); ++k)
     operands[k] = broadcast(operands[k]);
   if (node.op() == Op::Div && node.type() == Type::F32 && variant_.is_gpu() && has_exponential(node[1])) {

@@ -80,6 +80,7 @@ double cost_of_node(Value node) {
     case Op::FloorDiv:
     case Op::Mod:
       return node[1].is_constant() ? 4 : 20;
+    case Op::Foreign:
     case Op::Pow:
     case Op::RandomBits:
     case Op::Uniform:

@@ -49,7 +49,7 @@ bool split_terms(const std::vector<Value>& reductions, Contraction& roles) {
   for (const Value node : postorder(terms, is_mixed)) {
     if (is_mixed(node)) {
       if (node.op() == Op::Index || node.op() == Op::Read || node.op() == Op::Reduce ||
-          node.op() == Op::Checked)
+          node.op() == Op::Checked || node.op() == Op::Foreign)
         return false;
     } else if (node.op() != Op::Constant) {
       (uses_any(node, roles.n) ? roles.b : roles.a).push_back(node);

@@ -172,7 +172,9 @@ class Compiler {
     if (is_complex(node.type()) || std::ranges::any_of(types, is_complex)) {
       fail(fmt::format("Loop IR holds a complex `{}`", name_of(node.op())));
     }
-    return {out_.operate(node.op(), node.type(), types, registers)};
+    const int result = out_.operate(node.op(), node.type(), types, registers);
+    if (node.op() == Op::Foreign) tape_.operations.back().foreign = node.id();
+    return {result};
   }
 
   // Statements

@@ -4,6 +4,7 @@
 
 #include "compiler/simulate/matrix.h"
 #include "compiler/symbolic/integers.h"
+#include "compiler/tensor/foreign.h"
 
 namespace tdslc::simulate {
 namespace {
@@ -53,7 +54,18 @@ class Executor {
     block_.fail(warp, lane, "does not reach a barrier at which others wait");
   }
 
+  static void call_foreign(const Operation& operation, Warp& warp, Register& result) {
+    for_each_lane(warp.active, [&](int lane) {
+      std::vector<tensor::Scalar> operands;
+      for (const int operand : operation.operands)
+        operands.push_back(
+            tensor::from_bits(operation.types[operands.size()], warp.registers[operand][lane]));
+      result[lane] = bits_of(operation.type, tensor::evaluate_foreign(operation.foreign, operands));
+    });
+  }
+
   static void operate(const Operation& operation, Warp& warp, Register& result) {
+    if (operation.foreign != kNone) return call_foreign(operation, warp, result);
     std::array<uint64_t, kMostOperands> bits = {};
     const size_t count = operation.operands.size();
     for_each_lane(warp.active, [&](int lane) {

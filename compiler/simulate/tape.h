@@ -68,6 +68,7 @@ struct Operation {
   Type type = Type::F32;
   std::vector<Type> types;
   std::vector<int> operands;
+  int foreign = kNone;  // the function of an Op::Foreign
 };
 
 // Of one element in each thread.

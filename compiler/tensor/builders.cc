@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "compiler/base/error.h"
+#include "compiler/tensor/foreign.h"
 #include "compiler/tensor/node.h"
 
 namespace tdslc::tensor {
@@ -62,6 +63,11 @@ Value rebuilt(Value value, std::vector<Value> operands) {
       const Value guard = operands.back();
       operands.pop_back();
       return read(value.id(), value.type(), std::move(operands), guard);
+    }
+    case Op::Foreign: {
+      const Value guard = operands.back();
+      operands.pop_back();
+      return call_foreign(foreign_function(value.id()), std::move(operands), guard);
     }
     case Op::Checked:
       return checked(operands[0], operands[1], operands[2], value.id());

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "compiler/tensor/foreign.h"
 #include "compiler/tensor/print.h"
 #include "compiler/tensor/traverse.h"
 
@@ -134,6 +135,8 @@ ValuePrinter::Text ValuePrinter::text_of_node(Value value) {
       return {fmt::format("v{}", value.id())};
     case Op::Read:
       return read_text(value);
+    case Op::Foreign:
+      return foreign_text(value);
     case Op::Checked:
       return checked_text(value);
     case Op::Reduce:
@@ -275,6 +278,19 @@ ValuePrinter::Text ValuePrinter::read_text(Value value) {
   return guarded_text(value.guard(), inside, integer(value.type(), 0));
 }
 
+ValuePrinter::Text ValuePrinter::foreign_text(Value value) {
+  const ForeignFunction& function = foreign_function(value.id());
+  std::string name = function.name;
+  const std::string import =
+      fmt::format("from \"{}\" import {}\n", function.header.spelling, name.substr(0, name.find(':')));
+  if (declarations_ != nullptr && declarations_->find(import) == std::string::npos) *declarations_ += import;
+  for (size_t at = 0; (at = name.find("::")) != std::string::npos;) name.replace(at, 2, ".");
+  const auto inside = [&]() -> Text {
+    return {fmt::format("{}({})", name, list_of(value.operands().first(function.parameters.size())))};
+  };
+  return guarded_text(value.guard(), inside, integer(value.type(), 0));
+}
+
 ValuePrinter::Text ValuePrinter::state_text(Value value) {
   const Reduction& reduction = (value.op() == Op::State ? value[0] : value).reduction();
   const Reducer& reducer = reduction.reducer;
@@ -292,7 +308,8 @@ ValuePrinter::Text ValuePrinter::state_text(Value value) {
     const std::vector<Value> outside = known_;
     std::vector<std::string> ranges;
     for (const Range& range : reduction.ranges) {
-      ranges.push_back(print_range(range));
+      const bool is_bare = is_implied && is_implied(range, terms[0]);
+      ranges.push_back(is_bare ? names_.bind(range.index) : print_range(range));
       std::erase_if(known_, [&](Value condition) { return condition.uses(range.index); });
     }
     const std::string text = fmt::format("{}[{}]({})", name, fmt::join(ranges, ", "), list_of(terms));

@@ -36,6 +36,9 @@ class ValuePrinter {
   void outline_part(Value part) { outlined_.insert(part); }
   void forget_parts();
 
+  // Says where a reduction's index needs no range, as its subscripts in the term imply it.
+  std::function<bool(const Range& range, Value term)> is_implied;
+
  private:
   // From loosest to tightest.
   enum class Level : uint8_t {
@@ -74,6 +77,7 @@ class ValuePrinter {
   Text operation_text(Value value);
   Text checked_text(Value value);
   Text read_text(Value value);
+  Text foreign_text(Value value);
   Text state_text(Value value);
   Text guarded_text(Value guard, const std::function<Text()>& inside, Value otherwise);
   Text outlined_text(Value root);

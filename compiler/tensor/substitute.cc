@@ -140,7 +140,9 @@ Value guarded(Value root, Value guard) {
   if (guard.is(1)) return root;
   const auto is_in_guard = [&](sym::Expr index) { return guard.uses(index); };
   const auto take_on = [&](Value node) {
-    if (node.op() != Op::Read && node.op() != Op::Reduce && node.op() != Op::Checked) return node;
+    if (node.op() != Op::Read && node.op() != Op::Reduce && node.op() != Op::Checked &&
+        node.op() != Op::Foreign)
+      return node;
     std::vector<Value> operands(node.operands().begin(), node.operands().end());
     if (node.op() == Op::Checked) {
       operands[1] = either(negated(guard), operands[1]);

@@ -22,9 +22,9 @@ constexpr auto kOpNames = std::to_array<std::string_view>({
     "floor", "ceil", "round", "trunc", "tf32", "sqrt", "rsqrt", "cbrt", "exp", "exp2", "expm1",
     "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "atan2",
     "sinh", "cosh", "tanh", "erf", "erfc", "lgamma", "hypot", "copysign", "fma",
-    "complex", "real", "imag", "conj", "random_bits", "uniform", "normal", "stop_grad"});
+    "complex", "real", "imag", "conj", "random_bits", "uniform", "normal", "stop_grad", "foreign"});
 // clang-format on
-static_assert(kOpNames.size() == static_cast<size_t>(Op::StopGrad) + 1);
+static_assert(kOpNames.size() == static_cast<size_t>(Op::Foreign) + 1);
 
 // Tells zeros and NaNs apart.
 std::array<uint64_t, 3> bits_of(const Scalar& value) { return std::bit_cast<std::array<uint64_t, 3>>(value); }
@@ -109,7 +109,8 @@ Value Node::intern(Node node) {
 
   node.free_indices = free_indices_of(node);
   node.has_reads = node.op == Op::Read || std::ranges::any_of(node.operands, &Value::has_reads);
-  node.has_checks = node.op == Op::Checked || std::ranges::any_of(node.operands, &Value::has_checks);
+  node.has_checks = node.op == Op::Checked || node.op == Op::Foreign ||
+                    std::ranges::any_of(node.operands, &Value::has_checks);
   node.has_reductions = node.op == Op::Reduce || std::ranges::any_of(node.operands, &Value::has_reductions);
   node.has_variables = node.op == Op::Variable || std::ranges::any_of(node.operands, &Value::has_variables);
   node.age = table().nodes.size() + 1;
@@ -149,7 +150,7 @@ std::span<const Value> Value::subscripts() const {
 }
 
 Value Value::guard() const {
-  expect(op() == Op::Read || op() == Op::Reduce, *this, "guard");
+  expect(op() == Op::Read || op() == Op::Reduce || op() == Op::Foreign, *this, "guard");
   return operands().back();
 }
 

@@ -44,6 +44,7 @@ enum class Op : uint8_t {
   RandomBits, Uniform, Normal,          // from an i64 seed and up to four i64 counters, to u32 or f32
   StopGrad,                             // its operand, of any type
   // clang-format on
+  Foreign,  // operands: arguments, then a guard. An imported C++ function where the guard holds, else 0
 };
 
 // In lower case, and for a built-in function its name in source: "floordiv", "exp", "random_bits".
@@ -70,7 +71,7 @@ class Value {
   std::complex<double> number() const;  // of a float or complex Constant, which its type holds exactly
   const Reduction& reduction() const;   // of a Reduce
   std::span<const Value> subscripts() const;  // of a Read
-  Value guard() const;                        // of a Read or a Reduce
+  Value guard() const;                        // of a Read, a Reduce or a Foreign
 
   std::optional<sym::Expr> as_index() const;
   bool is_constant() const;      // a Constant, or a constant Index
@@ -80,7 +81,7 @@ class Value {
   std::span<const sym::Expr> free_indices() const;  // sorted; without sizes and indices bound inside
   bool uses(sym::Expr index) const;
   bool has_reads() const;
-  bool has_checks() const;
+  bool has_checks() const;  // or Foreign nodes, which may fail too
   bool has_reductions() const;
   bool has_variables() const;  // a reducer's own do not count
 
