@@ -27,6 +27,8 @@ dependencies:
   # Tests: generated CUDA is compiled without a GPU.
   - cuda-nvcc=13.0
   - cuda-cudart-static=13.0
+  - ocl-icd=2 # its driver is in tests/opencl/environment.yml
+  - opencl-headers
   - python=3.12
   - numpy=2
   # Linters

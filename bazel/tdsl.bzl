@@ -45,7 +45,7 @@ def _generate_impl(ctx):
     for source in ctx.files.srcs if ctx.attr.targets else []:
         header = ctx.actions.declare_file(source.basename + ".h")
         code = {
-            target: ctx.actions.declare_file(source.basename + {"cpu": ".cc", "cuda": ".cu"}[target])
+            target: ctx.actions.declare_file(source.basename + {"cpu": ".cc", "cuda": ".cu", "opencl": ".cl.cc"}[target])
             for target in ctx.attr.targets
         }
         ctx.actions.run(
@@ -100,7 +100,7 @@ def tdsl_library(
       name: The library's name.
       srcs: The .tdsl files. `layers.tdsl` gives the header `layers.tdsl.h`.
       deps: Other tdsl_library targets, whose files these may import.
-      targets: Any of "cpu" and "cuda". With none, the files are only there to be imported.
+      targets: Any of "cpu", "cuda" and "opencl". With none, the files are only there to be imported.
       namespace: The C++ namespace, in place of each file's name.
       fix: Sizes to compile for alone: `{"K": 64}`.
       deterministic: Whether scatters too must give the same bits on every run.
@@ -110,8 +110,8 @@ def tdsl_library(
       **kwargs: Attributes that all rules have, such as `visibility`.
     """
     for target in targets:
-        if target not in ("cpu", "cuda"):
-            fail("{}: '{}' is no target; choose from cpu, cuda".format(name, target))
+        if target not in ("cpu", "cuda", "opencl"):
+            fail("{}: '{}' is no target; choose from cpu, cuda, opencl".format(name, target))
     _generate(
         name = name + "_tdsl",
         srcs = srcs,
@@ -130,7 +130,7 @@ def tdsl_library(
         hdrs = [name + "_headers"],
         copts = ["-O2", "-fopenmp"] + copts,
         includes = ["."] if native.package_name() else [],
-        linkopts = ["-fopenmp"] if "cpu" in targets else [],
+        linkopts = (["-fopenmp"] if "cpu" in targets else []) + (["-lOpenCL", "-pthread"] if "opencl" in targets else []),
         deps = [Label("@tdsl_tools//:runtime")] + ([Label("@tdsl_tools//:cudart")] if "cuda" in targets else []),
         **kwargs
     )
@@ -165,7 +165,7 @@ def tdsl_test(name, srcs, deps = [], target = "cpu", entry = None, sizes = {}, *
       name: The test's name.
       srcs: The .tdsl files whose exports are tested.
       deps: tdsl_library targets, whose files these may import.
-      target: "cpu", "cuda" or "cuda-sim".
+      target: "cpu", "cuda", "opencl" or "cuda-sim".
       entry: One export, in place of all.
       sizes: Sizes to test at, in place of awkward small ones: `{"N": 1000}`.
       **kwargs: Attributes that all tests have. `args` go to `tdslc test`.

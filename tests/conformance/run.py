@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs TDSL programs through a compiler's command line and compares the results with NumPy's.
 
-    run.py TDSLC [--target ref|cpu|cuda|cuda-sim] [--flag=FLAG] [--cases DIR] [-j N] [PATTERN ...]
+    run.py TDSLC [--target ref|cpu|cuda|cuda-sim|opencl] [--flag=FLAG] [--cases DIR] [-j N] [PATTERN ...]
 
 A PATTERN is matched, shell-style, against `topic/name`; the topic of cases_core.py is `core`.
 """

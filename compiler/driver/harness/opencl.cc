@@ -40,7 +40,7 @@ std::string name_of(cl_device_id device) {
   return maker + ": " + device_text(device, CL_DEVICE_NAME);
 }
 
-Status open(const char* wanted) {
+Status open_device(const char* wanted) {
   std::string others;
   for (cl_device_id device : all_devices()) {
     if (name_of(device).find(wanted) == std::string::npos) {
@@ -91,6 +91,6 @@ Status download(void* to, const void* buffer, size_t bytes) {
 }  // namespace
 
 extern "C" void tdslc_open(const char* wanted, tdslc::harness::OpenClDevice& device, Status& status) {
-  status = open(wanted);
+  status = open_device(wanted);
   device = {queue, allocate, release, fill, upload, download, finish};
 }
