@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/optimize/simplify.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops::chain {
@@ -56,6 +57,37 @@ void add_outputs(Problem& problem, const plan::Chain& chain, const Outputs& outp
   }
 }
 
+// Takes each largest part that `is_part` accepts out of the terms.
+void take_parts(Problem& problem, int& placeholders, const std::function<bool(Value)>& is_part,
+                std::vector<Problem::Part>& parts) {
+  Replacements taken;
+  const auto may_hold_parts = [&](Value node) { return !is_part(node) && node.op() != Op::Read; };
+  for (const Value node : postorder(problem.pass.terms(), may_hold_parts)) {
+    if (!is_part(node)) continue;
+    parts.push_back({new_placeholder(node.type(), placeholders++), node});
+    taken[node] = parts.back().placeholder;
+  }
+  problem.pass = problem.pass.with(taken);
+}
+
+void take_parts(VariantBuilder& variant, Problem& problem, int placeholders) {
+  sym::Facts facts = variant.facts();
+  for (const plan::Axis& axis : problem.batch) facts.assume_range(axis.index, 0, axis.extent);
+  facts.assume_range(problem.row.index, 0, problem.row.extent);
+  const optimize::Simplifier simplifier(variant.program().plan.function);
+  const auto is_of_row = [&](Value node) {
+    return node.has_reads() && !node.free_indices().empty() && !node.has_variables() &&
+           !node.uses(problem.column.index) && is_float(node.type()) && simplifier.is_safe(node, facts);
+  };
+  const auto is_tangent = [&](Value node) {
+    return node.op() == Op::Tanh && node.type() == Type::F32 && node.has_variables() &&
+           std::ranges::count(postorder(node, &Value::has_variables), problem.relative) == 0;
+  };
+  take_parts(problem, placeholders, is_of_row, problem.row_values);
+  take_parts(problem, placeholders, is_tangent, problem.tangents);
+  for (Problem::Part& tangent : problem.tangents) tangent.value = tangent.value[0];
+}
+
 void merge_batch(VariantBuilder& variant, Problem& problem) {
   std::vector<Value*> values;
   for (plan::Chain::Score& score : problem.scores) values.insert(values.end(), {&score.a, &score.b});
@@ -63,6 +95,15 @@ void merge_batch(VariantBuilder& variant, Problem& problem) {
   for (Fold& fold : problem.pass.folds) {
     for (Value& term : fold.terms) values.push_back(&term);
   }
+  for (auto* parts : {&problem.row_values, &problem.tangents}) {
+    for (Problem::Part& part : *parts) values.push_back(&part.value);
+  }
+  for (auto& [name, value] : problem.window.data) values.push_back(&value);
+  // An index that a bound computes with is not merged, so these stay as they are.
+  Values bounds;
+  for (const auto* exprs : {&problem.window.begins, &problem.window.ends})
+    std::ranges::transform(*exprs, std::back_inserter(bounds), [](sym::Expr bound) { return index(bound); });
+  for (Value& bound : bounds) values.push_back(&bound);
   Outputs outputs = problem.row_outputs;
   outputs.insert(outputs.end(), problem.wide_outputs.begin(), problem.wide_outputs.end());
   merge_axes(variant, problem.batch, values, outputs);
@@ -122,9 +163,10 @@ Problem make_problem(VariantBuilder& variant, const plan::Kernel& kernel) {
   }
   problem.pass = problem.pass.with(inside);
 
-  merge_batch(variant, problem);
   find_window(problem, variant.facts());
   reduce_strength(problem);
+  take_parts(variant, problem, static_cast<int>(states.size() + inside.size()));
+  merge_batch(variant, problem);
   return problem;
 }
 

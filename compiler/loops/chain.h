@@ -31,6 +31,12 @@ struct Problem {
   double leader_scale = 1;
   Value relative;
   Window window;
+  // Parts of the terms, which have their placeholders.
+  struct Part {
+    Value placeholder, value;
+  };
+  std::vector<Part> row_values;  // that no column changes
+  std::vector<Part> tangents;    // of which the terms take tanh
   Outputs row_outputs, wide_outputs;
 
   size_t count_row_folds() const { return pass.folds.size() - operands.size(); }
@@ -47,6 +53,13 @@ void find_window(Problem& problem, const sym::Facts& facts);
 
 // Divides once for a row or a column, and folds constant factors into each other and into exponentials.
 void reduce_strength(Problem& problem);
+
+// Where a GPU knows that indices fit 32 bits: it converts and compares those in far fewer instructions.
+void narrow_indices(VariantBuilder& variant, Problem& problem);
+
+// tanh, for a magnitude under kNearZero.
+constexpr double kNearZero = 0.6;
+Value tanh_near_zero(Value x);
 
 // Whether a score's term is just its two operands' product.
 bool is_plain_product(Value term);

@@ -119,7 +119,7 @@ class CpuChain {
     rows_ = builder_.let("rows", sym::min(kTileRows, problem_.row.extent - item.first_row));
     if (problem_.width)
       width_ = builder_.let("width", sym::min(tile_.width, problem_.width->extent - item.first_width));
-    states.clear();
+    states.begin(item);
     for (size_t k = 0; k < products_.size(); ++k) {
       clear(products_[k].sums, products_[k].operand.pitch, problem_.operands[k].type());
       // Whole register tiles read weights that no row has, which must not be slow subnormals.

@@ -62,7 +62,7 @@ class ThreadChain {
     const CellLayout cells = layout();
     RowStates states(builder_, problem_, work_, cells);
     const Item item = work_.locate(builder_, builder_.block());
-    states.clear();
+    states.begin(item);
     for (const Value operand : problem_.operands) {
       sums_.push_back(allocate_private("sums", operand.type(), shape_.places));
       clear(sums_.back(), shape_.places, operand.type());
@@ -185,7 +185,7 @@ class ThreadChain {
       });
     };
     builder_.emit(Barrier{});
-    steps.constant() ? builder_.unrolled("k", steps, take) : builder_.loop("k", 0, steps, 1, take);
+    builder_.loop("k", 0, steps, 1, take);
     builder_.emit(Barrier{});
   }
 

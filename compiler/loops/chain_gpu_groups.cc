@@ -126,7 +126,7 @@ class GroupChain {
   }
 
   bool takes_turns() {
-    return shape_.overlaps && shape_.groups > 1 && builder_.variant().tuned("chain_turns", 1, {0}) == 1;
+    return shape_.overlaps && shape_.groups > 1 && builder_.variant().tuned("chain_turns", 0, {1}) == 1;
   }
   Expr depth_steps() const {
     return shape_.is_deep ? sym::ceildiv(problem_.scores[0].depth.extent, kSlabRows) : 1;
@@ -241,7 +241,7 @@ class GroupChain {
     if (takes_turns())
       turn_parity_ = builder_.declare("turn_parity", cast(Type::I32, equal(group_, 0)), false);
     work_.for_each(builder_, builder_.block(), blocks_, [&](const Item& item) {
-      states.clear();
+      states.begin(item);
       for (const int sums : sums_) {
         builder_.unrolled("cell", sum_cells(), [&](Expr cell) {
           builder_.store(builder_.access(sums, cell), number(Type::F32, 0));
@@ -265,8 +265,8 @@ class GroupChain {
       finish_scores(0, columns);
       states.fold(item, step);
       if (sums_.empty()) return;
-      prepare_products(states, true);
-      finish_products(start_products(cursors));
+      round_weights();
+      finish_products(start_products(states, cursors));
     });
     release(row_ring_, rows);
   }
@@ -278,20 +278,20 @@ class GroupChain {
     start_scores(rows, first, false);
     finish_scores(0, first);
     states.fold_edge(item, item.first_step);
-    prepare_products(states, false);
+    round_weights();
     builder_.loop("step", item.first_step + 1, item.end_step, 1, [&](Expr step) {
       const Expr columns = cursors.columns.acquire(column_ring_.full);
       wait_for_turn();
       start_scores(rows, columns, false);
-      const Expr operands = start_products(cursors);
+      const Expr operands = start_products(states, cursors);
       pass_turn();
       finish_scores(1, columns);
       states.fold(item, step);
       finish_products(operands);
-      prepare_products(states, true);
+      round_weights();
     });
     release(row_ring_, rows);
-    finish_products(start_products(cursors));
+    finish_products(start_products(states, cursors));
   }
 
   // A stage's products are started before the previous stage's have finished.
@@ -339,13 +339,17 @@ class GroupChain {
     release(column_ring_, column_stage);
   }
 
-  void prepare_products(RowStates& states, bool has_sums) {
+  void round_weights() {
     for (size_t k = 0; k < sums_.size(); ++k) {
       builder_.emit(Matrix{.op = Matrix::Op::RoundFragments,
                            .reads = {{cells_[k], 0}},
                            .writes = {{words_[k], 0}},
                            .options = {static_cast<int>(element_), static_cast<int>(cells())}});
-      if (!has_sums) continue;
+    }
+  }
+
+  void rescale_sums(RowStates& states) {
+    for (size_t k = 0; k < sums_.size(); ++k) {
       builder_.unrolled("slot", 2, [&](Expr slot) {
         const Value rescaling = states.rescaling(k, slot);
         if (!rescaling) return;
@@ -357,7 +361,8 @@ class GroupChain {
     }
   }
 
-  Expr start_products(Cursors& cursors) {
+  Expr start_products(RowStates& states, Cursors& cursors) {
+    rescale_sums(states);
     const Expr stage = cursors.operands.acquire(operand_ring_.full);
     for (const int sums : sums_)
       emit_on_sums(Matrix::Op::BeginProducts, sums, {static_cast<int>(sum_cells())});
@@ -449,6 +454,7 @@ void add_group_variants(ChoiceBuilder& choice, const plan::Kernel& kernel) {
       variant.assume_compute_capability(90);
       Problem problem = make_problem(variant, kernel);
       leave_rounding_to_fragments(problem, *element);
+      narrow_indices(variant, problem);
       const auto shape = choose_groups(variant, problem, longest);
       shape ? GroupChain(variant, problem, *element, *shape).launch() : variant.decline();
     });

@@ -119,10 +119,12 @@ std::optional<GroupShape> choose_groups(VariantBuilder& variant, const Problem& 
 
   const int64_t products = std::ssize(problem.operands);
   const int64_t row_slabs = (problem.row.extent.constant().value_or(1 << 20) + kSlabRows - 1) / kSlabRows;
-  const int64_t most_groups = variant.tile(variant.tuned("chain_warpgroups", 3, {2}), 2);
+  // Long arithmetic needs the registers that a third warpgroup would take.
+  const bool is_light = problem.tangents.empty() && cost_of_point(problem.pass.terms()) < 16;
+  const int64_t most_groups = variant.tile(variant.tuned("chain_warpgroups", is_light ? 3 : 2, {2, 3}), 2);
   const bool may_overlap = products > 0 && variant.tuned("chain_overlaps", 1, {0}) == 1;
   const int64_t most_slabs =
-      variant.tile(variant.tuned("chain_column_slabs", shape.is_deep ? 4 : 2, {1, 2, 4}), 1);
+      variant.tile(variant.tuned("chain_column_slabs", shape.is_deep ? 4 : 2, {1, 2}), 1);
   for (shape.column_slabs = most_slabs; shape.column_slabs > 0; shape.column_slabs /= 2) {
     for (const bool overlaps : {may_overlap, false}) {
       shape.overlaps = overlaps;

@@ -37,11 +37,7 @@ class RowStates::Step {
         count_(rows.is_gpu_
                    ? layout_.cells
                    : builder_.let("cells", sym::min(layout_.cells, problem_.column.extent - first_))),
-        point_(item.point) {
-    // Rows past the last repeat it.
-    const Expr row = sym::min(item.first_row + layout_.row(slot), problem_.row.extent - 1);
-    point_.coordinates[problem_.row.index] =
-        rows.is_gpu_ ? builder_.let(problem_.row.index.name(), row) : row;
+        point_(rows.row_at(item, slot)) {
     Expr& column = point_.coordinates[problem_.column.index] = first_ + layout_.column(cell_);
     if (is_edge) {
       counts_ = within(item);
@@ -54,9 +50,12 @@ class RowStates::Step {
     for (size_t k = 0; k < problem_.scores.size(); ++k)
       known_[problem_.scores[k].reduction] =
           builder_.read_of(layout_.scores[k].memory, place(layout_.scores[k]));
+    for (size_t k = 0; k < problem_.row_values.size(); ++k)
+      known_[problem_.row_values[k].placeholder] = builder_.load(rows.state_at(rows.row_values_[k], slot));
   }
 
   void run() {
+    for (const Problem::Part& tangent : problem_.tangents) take_tanh(tangent);
     const size_t leader = problem_.relative ? problem_.pass.links[0].leader : problem_.pass.folds.size();
     if (problem_.relative) lead(leader);
     std::vector<size_t> others;
@@ -92,8 +91,20 @@ class RowStates::Step {
   Value term_of(size_t fold, size_t state = 0) const {
     const Fold& own = problem_.pass.folds[fold];
     const Value term = tensor::replace(at(point_, own.terms[state]), known_);
+    // With a name it is computed before the choice, where a GPU would otherwise branch at each cell.
+    if (!counts_.is(1) && !term.operands().empty()) term.suggest_name("term");
     // The leader's -inf has already made a relative term 0.
     return own.terms[state] == problem_.relative ? term : select(counts_, term, own.reducer.start[state]);
+  }
+
+  // A GPU's exact division branches, which would keep the cells' instructions apart.
+  Value evaluate_at(Value value, Expr cell) {
+    value = at_cell(value, cell);
+    for (const Value node : rows_.is_gpu_ ? postorder(value) : Values{}) {
+      if (node.op() == Op::Div && node.type() == Type::F32 && node.uses(cell))
+        builder_.remember(node, builder_.call(Call::Function::Divide, {node[0], node[1]}));
+    }
+    return builder_.evaluate(value);
   }
 
   Values states_of(size_t fold) {
@@ -109,23 +120,60 @@ class RowStates::Step {
       builder_.store(rows_.state_at(rows_.states_[fold][k], slot_), states[k]);
   }
 
+  // A value of each cell, kept for a later sweep.
+  Value allocate_cells(const std::string& name, Type type) {
+    const Expr lanes = as_vectors() ? builder_.lanes() : 1;
+    return builder_.read_of(builder_.allocate(Memory::Space::Private, name, type, layout_.cells * lanes),
+                            cell_ * lanes + (as_vectors() ? builder_.lane() : 0));
+  }
+  void keep(Value cells, Expr cell, Value value) {
+    builder_.store(builder_.access(-1 - cells.id(), at_cell(cells[0], cell).index()), value);
+  }
+
   struct Extreme {
     Value value;
-    Value term;  // as kept for a second sweep
+    Value term;  // as kept
   };
-  Extreme find_extreme(size_t fold, Reducer::Kind kind) {
-    const Value term = term_of(fold);
-    const Expr lanes = as_vectors() ? builder_.lanes() : 1;
-    const Expr offset = cell_ * lanes + (as_vectors() ? builder_.lane() : 0);
-    const int terms = builder_.allocate(Memory::Space::Private, "terms", term.type(), layout_.cells * lanes);
+  Extreme find_extreme(Value term, Reducer::Kind kind, bool of_magnitudes = false) {
+    const Value terms = allocate_cells("terms", term.type());
     builder_.hoist({term}, {cell_});
-    Accumulator extreme(builder_, builtin_reducer(kind, term.type()), as_vectors());
-    rows_.repeat("cell", count_, [&](Expr cell) {
-      const Value value = builder_.evaluate(at_cell(term, cell));
-      builder_.store(builder_.access(terms, sym::substitute(offset, {{cell_, cell}})), value);
-      extreme.add({value});
-    });
-    return {extreme.get()[0], builder_.read_of(terms, offset)};
+    // Several running extremes, so that an instruction need not wait for the one before it.
+    const Reducer reducer = builtin_reducer(kind, term.type());
+    const int64_t runs = rows_.is_gpu_ && layout_.cells % 16 == 0 ? 4 : 1;
+    const Expr each = sym::floordiv(count_, runs);
+    Accumulator extreme(builder_, reducer, as_vectors());
+    const auto take_run = [&](Expr run, Accumulator& into) {
+      rows_.repeat("cell", each, [&](Expr own) {
+        const Expr cell = builder_.let("cell", run * each + own);
+        const Value value = evaluate_at(term, cell);
+        keep(terms, cell, value);
+        into.add({of_magnitudes ? apply(Op::Abs, {value}) : value});
+      });
+    };
+    if (runs == 1) {
+      take_run(0, extreme);
+    } else {
+      builder_.unrolled("run", runs, [&](Expr run) {
+        Accumulator of_run(builder_, reducer, false);
+        take_run(run, of_run);
+        extreme.add(of_run.get());
+      });
+    }
+    return {extreme.get()[0], terms};
+  }
+
+  // Near 0 it takes a third of the instructions, and a cell's neighbours are usually of its size.
+  void take_tanh(const Problem::Part& tangent) {
+    const Extreme largest =
+        find_extreme(tensor::replace(at(point_, tangent.value), known_), Reducer::Kind::Max, true);
+    const auto replace_terms = [&](Value result) {
+      rows_.repeat("cell", count_, [&](Expr cell) { keep(largest.term, cell, at_cell(result, cell)); });
+    };
+    const Value is_far = negated(apply(Op::Less, {largest.value, number(Type::F32, kNearZero)}));
+    builder_.branch(
+        builder_.call(Call::Function::Any, {is_far}), [&] { replace_terms(apply(Op::Tanh, {largest.term})); },
+        [&] { replace_terms(tanh_near_zero(largest.term)); });
+    known_[tangent.placeholder] = largest.term;
   }
 
   // The difference comes first: scaled apart, large terms would leave a rounding error in the exponent.
@@ -137,7 +185,7 @@ class RowStates::Step {
 
   void lead(size_t fold) {
     const Reducer& reducer = problem_.pass.folds[fold].reducer;
-    const Extreme own = find_extreme(fold, Reducer::Kind::Max);
+    const Extreme own = find_extreme(term_of(fold), Reducer::Kind::Max);
     // A product adds up the weights of several threads, so they must be relative to one maximum.
     const Values of_step =
         problem_.width ? merge_threads(builder_, reducer, {own.value}, layout_.threads) : Values{own.value};
@@ -153,8 +201,8 @@ class RowStates::Step {
   // Finding the extreme and then its first place takes fewer instructions than carrying both along.
   void find_position(size_t fold) {
     const Reducer& reducer = problem_.pass.folds[fold].reducer;
-    const Extreme best =
-        find_extreme(fold, reducer.kind == Reducer::Kind::ArgMax ? Reducer::Kind::Max : Reducer::Kind::Min);
+    const Extreme best = find_extreme(
+        term_of(fold), reducer.kind == Reducer::Kind::ArgMax ? Reducer::Kind::Max : Reducer::Kind::Min);
     const Value offset = builder_.declare("offset", integer(Type::I32, 0), as_vectors());
     const auto search = [&](Value is_found) {
       rows_.repeat("from_last", count_, [&](Expr from_last) {
@@ -187,7 +235,7 @@ class RowStates::Step {
     builder_.hoist(values, {cell_});
     rows_.repeat("cell", count_, [&](Expr cell) {
       Values leaves;
-      for (const Value value : values) leaves.push_back(builder_.evaluate(at_cell(value, cell)));
+      for (const Value value : values) leaves.push_back(evaluate_at(value, cell));
       auto next = leaves.begin();
       for (size_t k = 0; k < folds.size(); ++k) {
         const auto first = std::exchange(next, next + std::ssize(rows_.states_[folds[k]]));
@@ -228,6 +276,8 @@ RowStates::RowStates(Builder& builder, const Problem& problem, const Work& work,
       states.push_back(
           builder.allocate(Memory::Space::Private, "row_" + fold.reducer.name, start.type(), count));
   }
+  for (const Problem::Part& part : problem.row_values)
+    row_values_.push_back(builder.allocate(Memory::Space::Private, "row_value", part.value.type(), count));
   if (problem.relative)
     rescalings_ = builder.allocate(Memory::Space::Private, "rescaling", problem.relative.type(), count);
 }
@@ -240,8 +290,21 @@ void RowStates::repeat(const std::string& name, Expr count, const std::function<
   is_gpu_ ? builder_.unrolled(name, count, body) : builder_.loop(name, 0, count, 1, body);
 }
 
-void RowStates::clear() {
+// Rows past the last repeat it.
+Point RowStates::row_at(const Item& item, Expr slot) {
+  const Expr row = sym::min(item.first_row + layout_.row(slot), problem_.row.extent - 1);
+  Point point = item.point;
+  point.coordinates[problem_.row.index] = is_gpu_ ? builder_.let(problem_.row.index.name(), row) : row;
+  return point;
+}
+
+void RowStates::begin(const Item& item) {
   repeat("slot", layout_.slots, [&](Expr slot) {
+    const Point row = row_at(item, slot);
+    for (size_t k = 0; k < row_values_.size(); ++k)
+      builder_.store(state_at(row_values_[k], slot), at(row, problem_.row_values[k].value));
+    if (problem_.relative && problem_.width && !is_gpu_)
+      builder_.store(state_at(rescalings_, slot), number(problem_.relative.type(), 0));
     for (size_t fold = 0; fold < states_.size(); ++fold) {
       for (size_t k = 0; k < states_[fold].size(); ++k)
         builder_.store(state_at(states_[fold][k], slot), problem_.pass.folds[fold].reducer.start[k]);

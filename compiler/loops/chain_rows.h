@@ -29,7 +29,7 @@ class RowStates {
  public:
   RowStates(Builder& builder, const Problem& problem, const Work& work, CellLayout layout);
 
-  void clear();
+  void begin(const Item& item);
   // Takes in one step's scores, and writes its weights. Every thread of a block must get here.
   void fold(const Item& item, sym::Expr step);
   // The same for a step that may lie anywhere, also past the item's last.
@@ -50,6 +50,7 @@ class RowStates {
   class Step;
   Access state_at(int memory, sym::Expr slot);
   sym::Expr used_slots(const Item& item) const;
+  Point row_at(const Item& item, sym::Expr slot);
   void fold(const Item& item, sym::Expr step, bool is_edge);
   Replacements final_states(sym::Expr slot);
 
@@ -59,6 +60,7 @@ class RowStates {
   CellLayout layout_;
   bool is_gpu_;
   std::vector<std::vector<int>> states_;  // by fold, and by its state
+  std::vector<int> row_values_;
   int rescalings_ = 0;
 };
 

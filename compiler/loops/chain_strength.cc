@@ -52,14 +52,61 @@ Value cheaper(Value root, const std::function<bool(Value)>& is_shared) {
   });
 }
 
+// A compiler would make `a - 2 * b` two additions.
+Value with_fused_scales(Value root) {
+  return rewrite(root, [](Value node) {
+    if (!is_float(node.type()) || (node.op() != Op::Add && node.op() != Op::Sub)) return node;
+    const Scaled right = as_scaled(node[1]);
+    if (std::abs(right.scale) == 1) return node;
+    return apply(Op::Fma, {right.rest, number(node.type(), node.op() == Op::Sub ? -right.scale : right.scale),
+                           node[0]});
+  });
+}
+
 }  // namespace
+
+void narrow_indices(VariantBuilder& variant, Problem& problem) {
+  constexpr int64_t kLargest = 1 << 28;  // with room for a few of them in a sum
+  const auto is_small = [&](Value value) {
+    const auto expr = value.as_index();
+    if (!expr || std::abs(expr->constant_term()) > kLargest) return false;
+    return std::ranges::all_of(expr->terms(), [&](const sym::Term& term) {
+      const sym::Expr atom = sym::product(term.factors);
+      return std::abs(term.coefficient) <= 2 && (atom == problem.row.index || atom == problem.column.index);
+    });
+  };
+  const auto narrowed = [&](Value node) {
+    const bool is_comparison = node.op() >= Op::Equal && node.op() <= Op::LessEqual;
+    if ((!is_comparison && (node.op() != Op::Cast || !is_float(node.type()))) ||
+        !std::ranges::all_of(node.operands(), is_small)) {
+      return node;
+    }
+    variant.assume_at_most(problem.row.extent, kLargest);
+    variant.assume_at_most(problem.column.extent, kLargest);
+    Values operands;
+    for (const Value operand : node.operands()) operands.push_back(cast(Type::I32, operand));
+    return with_operands(node, operands);
+  };
+  for (Fold& fold : problem.pass.folds) {
+    for (Value& term : fold.terms) term = rewrite(term, narrowed);
+  }
+}
+
+// The minimax polynomial that the GPU's tanh has for this range.
+Value tanh_near_zero(Value x) {
+  const Value square = apply(Op::Mul, {x, x});
+  Value series = number(Type::F32, 0.0156132001);
+  for (const double coefficient : {-0.0522122309, 0.133131266, -0.333325982})
+    series = apply(Op::Fma, {series, square, number(Type::F32, coefficient)});
+  return apply(Op::Fma, {apply(Op::Mul, {series, square}), x, x});
+}
 
 void reduce_strength(Problem& problem) {
   const auto is_of_row_or_column = [&](Value value) {
     return !value.has_variables() && !(value.uses(problem.row.index) && value.uses(problem.column.index));
   };
   for (Fold& fold : problem.pass.folds) {
-    for (Value& term : fold.terms) term = cheaper(term, is_of_row_or_column);
+    for (Value& term : fold.terms) term = with_fused_scales(cheaper(term, is_of_row_or_column));
   }
   if (problem.relative) {
     Value& term = problem.pass.folds[problem.pass.links[0].leader].terms[0];

@@ -1,3 +1,5 @@
+#include "compiler/optimize/lift.h"
+
 #include <algorithm>
 
 #include "compiler/optimize/cost.h"
@@ -167,11 +169,15 @@ class Lifter {
 
 }  // namespace
 
-void lift(Function& function) {
+void lift_where(Function& function, const std::function<bool(const Statement&)>& is_chosen) {
   const Simplifier simplifier(function);
   for_each_body(function, [&](Body& body, const sym::Facts& facts) {
     Body rewritten;
     for (Statement& statement : body) {
+      if (!is_chosen(statement)) {
+        rewritten.push_back(std::move(statement));
+        continue;
+      }
       if (auto* definition = std::get_if<Definition>(&statement)) {
         const Tensor tensor = function.tensors[definition->tensor];
         Lifter lifter(function, simplifier, facts, rewritten, tensor.name, definition->origin);
@@ -192,6 +198,10 @@ void lift(Function& function) {
     }
     body = std::move(rewritten);
   });
+}
+
+void lift(Function& function) {
+  lift_where(function, [](const Statement&) { return true; });
 }
 
 }  // namespace tdslc::optimize

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "compiler/optimize/cost.h"
+#include "compiler/optimize/lift.h"
 #include "compiler/optimize/walk.h"
 #include "compiler/tensor/traverse.h"
 
@@ -86,6 +87,7 @@ class FieldFinder {
     bool is_deep = false;
     if (first.value.has_reductions()) {
       if (first.value.op() != Op::State || first.value[0].reduction().ranges.size() != 1) return std::nullopt;
+      field.depth = first.value[0].reduction().ranges[0].index;
       const auto depth = first.value[0].reduction().ranges[0].end.as_index();
       is_deep = !depth || !source.is_short(*depth);
       // Storing a deep product costs little, so only tensor cores' speed may not be lost for it.
@@ -173,6 +175,20 @@ void add_chains(const std::vector<Scheduled>& steps, std::map<TensorId, const Ke
 }  // namespace
 
 std::vector<Field> find_fields(const Function& function) { return FieldFinder(function).find(); }
+
+void lift_picked_cells(Function& function, const std::vector<Field>& fields) {
+  if (fields.empty()) return;
+  const auto is_cell = [&](Value node) {
+    return node.op() == Op::Reduce &&
+           std::ranges::count(fields, node.reduction().ranges[0].index, &Field::depth) > 0;
+  };
+  optimize::lift_where(function, [&](const Statement& statement) {
+    const auto* definition = std::get_if<Definition>(&statement);
+    const auto is_chained = [&](const Field& field) { return field.reductions.contains(definition->tensor); };
+    return (definition == nullptr || std::ranges::none_of(fields, is_chained)) &&
+           std::ranges::any_of(postorder(values_of(statement), &Value::has_reductions), is_cell);
+  });
+}
 
 bool drop_unchained(std::vector<Field>& fields, const std::vector<Scheduled>& steps) {
   std::map<TensorId, const Kernel*> chain_of;

@@ -19,6 +19,7 @@ Plan make_plan(const tensor::Function& function, const Options& options) {
     for (const Field& field : fields) chained.insert(field.locals.begin(), field.locals.end());
     plan.function = function;
     plan.locals = virtualize(plan.function, options, chained);
+    lift_picked_cells(plan.function, fields);
     optimize::simplify(plan.function);
     optimize::remove_dead_code(plan.function);
     tensor::verify(plan.function);
