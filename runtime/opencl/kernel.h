@@ -71,7 +71,6 @@ class Queue {
 
   template <class T>
   static void pass(cl_kernel kernel, cl_uint& place, cl_int& error, T value) {
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): a buffer goes as its handle.
     if (error == CL_SUCCESS) error = clSetKernelArg(kernel, place++, sizeof value, &value);
   }
 

@@ -25,7 +25,7 @@ inline Status status_of(cl_int error, const char* action) {
 template <class T, class Ask, class Object>
 T info(Ask ask, Object object, cl_uint name) {
   T value{};
-  ask(object, name, sizeof value, &value, nullptr);  // NOLINT(bugprone-sizeof-expression): T may be a handle
+  ask(object, name, sizeof value, &value, nullptr);
   return value;
 }
 

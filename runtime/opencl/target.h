@@ -6,8 +6,8 @@
 #include "runtime/tdsl.h"
 
 // What a cl_command_queue and a cl_mem point to.
-struct _cl_command_queue;  // NOLINT(bugprone-reserved-identifier)
-struct _cl_mem;            // NOLINT(bugprone-reserved-identifier)
+struct _cl_command_queue;
+struct _cl_mem;          
 
 namespace tdsl {
 

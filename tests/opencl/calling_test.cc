@@ -21,7 +21,6 @@ std::atomic<int> programs_made = 0;
 
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, void* value, size_t* bytes) {
   static const auto real = reinterpret_cast<decltype(&clGetDeviceInfo)>(dlsym(RTLD_NEXT, "clGetDeviceInfo"));
   return real(device, hides_extensions && name == CL_DEVICE_EXTENSIONS ? CL_DEVICE_PROFILE : name, room,
@@ -37,7 +36,6 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const ch
   all.insert(all.end(), texts, texts + count);
   return real(context, count + 1, all.data(), nullptr, error);
 }
-// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
 namespace {
 
