@@ -34,7 +34,7 @@ _tdslc() {{
   fi
 }}
 
-complete -o default -o filenames -F _tdslc tdslc
+complete -o default ${{BASH_VERSION:+-o filenames}} -F _tdslc tdslc
 )script";
 
 // What compgen takes to list a flag's values.

@@ -7,6 +7,7 @@
 #include "compiler/emit/interface.h"
 #include "compiler/emit/kernel.h"
 #include "compiler/emit/matrix.h"
+#include "compiler/emit/overlap.h"
 #include "compiler/emit/opencl_program.h"
 #include "compiler/loops/walk.h"
 
@@ -205,7 +206,8 @@ class HostWriter {
       out.line("[[maybe_unused]] auto {} = tdsl::in_scratch<{}>(scratch.data(), {});", pointers_[number],
                cpp_type(buffer.type), scope_(buffer.scratch_offset));
     }
-    if (program_.target == Target::Cuda) out.line("tdsl::Queue queue(target.stream);");
+    if (program_.target == Target::Cuda)
+      out.line("tdsl::Queue queue(target.stream{});", overlaps_launches(program_) ? ", tdsl::Launches::kOverlap" : "");
     out.line("");
   }
 

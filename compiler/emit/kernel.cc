@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/emit/matrix.h"
+#include "compiler/emit/overlap.h"
 #include "compiler/loops/walk.h"
 
 namespace tdslc::emit {
@@ -43,7 +44,15 @@ class KernelWriter {
                            : fmt::format("TDSL_KERNEL void {}(", name),
                    declare_parameters(), ") {");
     declare_memories();
-    if (is_gpu_) declare_position();
+    if (overlaps_launches(program_)) {
+      const Block early = prefetches_of(program_, kernel_);
+      declare_position(early);
+      out_.line("tdsl::release_next_kernel();");
+      write(early);
+      out_.line("tdsl::await_previous_kernel();");
+    } else if (is_gpu_) {
+      declare_position({});
+    }
     write(kernel_.body);
     if (streams_) out_.line("tdsl::stream_fence();");
     out_.close();
@@ -200,9 +209,10 @@ class KernelWriter {
     for (const int memory : interface_.memories) {
       const Memory& source = kernel_.memories[memory];
       if (source.space != Memory::Space::Global) continue;
-      declared.push_back(fmt::format("{}{}* __restrict__ {}",
-                                     interface_.written.contains(memory) ? "" : "const ",
-                                     cpp_type(source.type), memories_[memory]));
+      const bool is_restricted =
+          !overlaps_launches(program_) || is_input(program_, source);
+      declared.push_back(fmt::format("{}{}* {}{}", interface_.written.contains(memory) ? "" : "const ",
+                                     cpp_type(source.type), is_restricted ? "__restrict__ " : "", memories_[memory]));
     }
     for (const sym::Expr number : parameters_.numbers) declared.push_back("int64_t " + scope_.bind(number));
     for (const Uniform& uniform : kernel_.uniforms) {
@@ -223,10 +233,10 @@ class KernelWriter {
     return declared;
   }
 
-  void declare_position() {
+  void declare_position(const Block& early) {
     std::set<sym::Expr> used;
-    for_each_statement(kernel_.body,
-                       [&](const Statement&, const Parts& parts) { add_variables(parts, used); });
+    for (const Block* block : {&early, &kernel_.body})
+      for_each_statement(*block, [&](const Statement&, const Parts& parts) { add_variables(parts, used); });
     if (used.contains(kernel_.block))
       out_.line("const int64_t {} = blockIdx.x;", scope_.bind(kernel_.block, true));
     if (used.contains(kernel_.thread))

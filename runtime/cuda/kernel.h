@@ -8,6 +8,25 @@
 namespace tdsl {
 inline namespace vec_cuda {
 
+// Under Launches::kOverlap, lets the next kernel start.
+__device__ TDSL_INLINE void release_next_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Waits until the earlier kernels have ended, and all that they wrote can be read.
+__device__ TDSL_INLINE void await_previous_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+template <class T>
+__device__ TDSL_INLINE void prefetch(const T* data, int64_t offset) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(data + offset)));
+}
+
 // As load(), for memory that will not be read again: its lines are the first to leave the cache.
 template <int N, class T>
 __device__ TDSL_INLINE Vec<T, N> load_once(const T* from) {

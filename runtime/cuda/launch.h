@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 
 #include <type_traits>
+#include <utility>
 
 #include "runtime/cuda/status.h"
 #include "runtime/entry.h"
@@ -28,10 +29,13 @@ struct Grid {
   int shared_bytes = 0;
 };
 
+// Under kOverlap, every kernel must call await_previous_kernel() before it touches anything but inputs.
+enum class Launches : uint8_t { kInTurn, kOverlap };
+
 // Queues work on a stream until something fails, and keeps that error.
 class Queue {
  public:
-  explicit Queue(cudaStream_t stream) : stream_(stream) {}
+  explicit Queue(cudaStream_t stream, Launches launches = Launches::kInTurn) : stream_(stream), launches_(launches) {}
 
   template <class... Parameters>
   void launch(void (*kernel)(Parameters...), Grid grid, std::common_type_t<Parameters>... arguments) {
@@ -42,8 +46,18 @@ class Queue {
       note(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, grid.shared_bytes));
     }
     void* addresses[] = {&arguments..., nullptr};
-    note(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(grid.blocks)),
-                          dim3(static_cast<unsigned>(grid.threads)), addresses, grid.shared_bytes, stream_));
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks)), dim3(static_cast<unsigned>(grid.threads)),
+                                    static_cast<size_t>(grid.shared_bytes), stream_, &overlap, next_overlaps_ ? 1U : 0U};
+    note(cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses));
+
+    // The first kernel waits its turn, so the inputs are final. Code built for less than sm_90 cannot await.
+    if (std::exchange(launches_, Launches::kInTurn) == Launches::kOverlap) {
+      cudaFuncAttributes built{};
+      next_overlaps_ = note(cudaFuncGetAttributes(&built, kernel)) && built.ptxVersion >= 90;
+    }
   }
 
   // Gives ok().
@@ -58,6 +72,8 @@ class Queue {
 
  private:
   cudaStream_t stream_;
+  Launches launches_;
+  bool next_overlaps_ = false;
   cudaError_t error_ = cudaSuccess;
 };
 
