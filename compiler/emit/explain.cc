@@ -159,7 +159,7 @@ void write_steps(Writer& out, const loops::Program& program, const std::vector<p
       for (const loops::Variant& variant : variants) {
         out.line("{}:", variants.size() == 1 ? "schedule" : conditions_of(program, variant));
         write_schedules(out, variant.steps);
-        if (variant.steps.empty()) out.line("  done by an earlier kernel");
+        if (variant.steps.empty()) out.line("  done in another kernel's launch");
       }
       out.close("");
     }

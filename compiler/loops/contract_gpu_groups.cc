@@ -48,21 +48,14 @@ class GroupProducts {
                                                      stages_ * shape_.slabs[side] * slab_size())});
       }
     }
-    full_ = builder_.allocate(Memory::Space::Shared, "full", Type::U64, stages_);
-    empty_ = builder_.allocate(Memory::Space::Shared, "empty", Type::U64, stages_);
     place_ = builder_.split(builder_.block(), {{sym::Expr::new_index("cluster"), clusters_},
                                                {sym::Expr::new_index("rank"), shape_.cluster}});
 
     const sym::Expr thread = builder_.thread();
     const int operand_maps = map_count();
     builder_.branch(equal(thread, consumer_warps() * kWarp), [&] { prefetch_maps(0); });
-    builder_.branch(less(thread, stages_), [&] {
-      builder_.emit(Matrix{
-          .op = Matrix::Op::InitBarrier, .arguments = {integer(Type::I32, 1)}, .writes = {{full_, thread}}});
-      builder_.emit(Matrix{.op = Matrix::Op::InitBarrier,
-                           .arguments = {integer(Type::I32, consumer_warps() * shape_.cluster)},
-                           .writes = {{empty_, thread}}});
-    });
+    full_ = allocate_barriers(builder_, "full", stages_, 1);
+    empty_ = allocate_barriers(builder_, "empty", stages_, consumer_warps() * shape_.cluster);
     builder_.emit(Barrier{});
     sync_cluster();
     builder_.branch(

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/loops/variant.h"
+#include "compiler/plan/resident.h"
 
 namespace tdslc::loops {
 
@@ -11,6 +12,8 @@ void lower_chain_cpu(ChoiceBuilder& choice, const plan::Kernel& kernel);
 void lower_chain_gpu(ChoiceBuilder& choice, const plan::Kernel& kernel);
 void lower_scatter(ChoiceBuilder& choice, const plan::Kernel& kernel);
 void lower_scan(ChoiceBuilder& choice, const plan::Kernel& kernel);
+
+void lower_resident_gpu(ChoiceBuilder& choice, const plan::Resident& resident);
 
 // Variants that also do the work of the plan's next kernels. They come first, and need not apply.
 void lower_carried(ChoiceBuilder& choice, const plan::Kernel& rows, const plan::Kernel& columns);

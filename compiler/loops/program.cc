@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/loops/families.h"
+#include "compiler/loops/portable.h"
 
 namespace tdslc::loops {
 
@@ -43,11 +44,20 @@ void add_buffers(Program& program) {
 // A kernel, and those that follow it at once.
 using Kernels = std::span<const plan::Kernel* const>;
 
-Choice lower_kernel(Program& program, const Options& options, Kernels kernels) {
+using Residents = std::vector<plan::Resident>;
+
+Choice lower_kernel(Program& program, const Options& options, const Residents& residents, Kernels kernels) {
   const plan::Kernel& kernel = *kernels[0];
   const tensor::Function& function = program.plan.function;
   ChoiceBuilder choice(program, options, kernel,
                        function.name + "_" + function.tensors[kernel.outputs.back().tensor].name);
+  for (const plan::Resident& resident : residents) {
+    if (std::ranges::count(resident.stages, &kernel, &plan::Resident::Stage::kernel) == 0) continue;
+    // The last stage's launch does them all.
+    &kernel == resident.stages.back().kernel ? lower_resident_gpu(choice, resident)
+                                             : choice.add(ChoiceBuilder::Strides::Any, [](VariantBuilder&) {});
+    return std::move(choice).finish();
+  }
   if (kernels.size() > 1) lower_carried(choice, kernel, *kernels[1]);
   switch (kernel.family) {
     case plan::Family::Map:
@@ -76,12 +86,12 @@ Choice lower_kernel(Program& program, const Options& options, Kernels kernels) {
 
 // A kernel that an earlier variant covers does nothing where that variant ran, and starts no cover of its
 // own.
-void lower_run(Program& program, const Options& options, Kernels kernels, Steps& steps) {
+void lower_run(Program& program, const Options& options, const Residents& residents, Kernels kernels, Steps& steps) {
   std::vector<Variant> covering;
   for (size_t place = 0; place < kernels.size(); ++place) {
     std::erase_if(covering, [](Variant& variant) { return variant.covers-- == 0; });
     Choice choice =
-        lower_kernel(program, options, covering.empty() ? kernels.subspan(place) : kernels.subspan(place, 1));
+        lower_kernel(program, options, residents, covering.empty() ? kernels.subspan(place) : kernels.subspan(place, 1));
     for (Tunable& tunable : choice.tunables) {
       if (tunable.variant) *tunable.variant += covering.size();
     }
@@ -95,10 +105,10 @@ void lower_run(Program& program, const Options& options, Kernels kernels, Steps&
   }
 }
 
-Steps lower_steps(Program& program, const Options& options, const std::vector<plan::Step>& planned) {
+Steps lower_steps(Program& program, const Options& options, const Residents& residents, const std::vector<plan::Step>& planned) {
   Steps steps;
   std::vector<const plan::Kernel*> run;
-  const auto end_run = [&] { lower_run(program, options, std::exchange(run, {}), steps); };
+  const auto end_run = [&] { lower_run(program, options, residents, std::exchange(run, {}), steps); };
   for (const plan::Step& step : planned) {
     if (const auto* kernel = std::get_if<plan::Kernel>(&step)) {
       run.push_back(kernel);
@@ -107,7 +117,7 @@ Steps lower_steps(Program& program, const Options& options, const std::vector<pl
     end_run();
     if (const auto* loop = std::get_if<plan::Loop>(&step)) {
       const auto flag = loop->flag ? std::optional(program.plan.buffer_of[*loop->flag]) : std::nullopt;
-      steps.emplace_back(Loop{loop->range, flag, lower_steps(program, options, loop->body)});
+      steps.emplace_back(Loop{loop->range, flag, lower_steps(program, options, residents, loop->body)});
     } else {
       steps.emplace_back(std::get<plan::Swap>(step));
     }
@@ -133,8 +143,11 @@ sym::Expr scratch_bytes_of(const plan::Buffer& buffer) {
 
 Program lower(plan::Plan plan, Target target, const Options& options) {
   Program program{.target = target, .plan = std::move(plan)};
+  const plan::ResidentLimits limits = options.tiny_tiles ? plan::ResidentLimits{256, 8, kPortableSharedBytes, 1}
+                                                         : plan::ResidentLimits{2048, 64, kPortableSharedBytes, 128};
+  const Residents residents = target == Target::Cpu ? Residents() : plan::make_residents(program.plan, limits);
   add_buffers(program);
-  program.steps = lower_steps(program, options, program.plan.steps);
+  program.steps = lower_steps(program, options, residents, program.plan.steps);
   sym::Expr largest = 0;
   for (const Workspace& workspace : program.workspaces) largest = sym::max(largest, workspace.bytes);
   program.scratch_bytes = program.workspace_offset + largest;

@@ -1,5 +1,6 @@
-"""Compares the GPU's reduction kernels with the reference. The argument is `cuda-sim` or `cuda`."""
+"""Compares the GPU's Reduce and Resident kernels with the reference. The argument is `cuda-sim` or `cuda`."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,7 +8,8 @@ import unittest
 from pathlib import Path
 
 TARGET = sys.argv.pop(1)
-SOURCE = Path(__file__).with_name("reductions.tdsl")
+REDUCTIONS = Path(__file__).with_name("reductions.tdsl")
+RESIDENTS = Path(__file__).with_name("residents.tdsl")
 # Aligned; odd; long enough for a cluster, and too long; and many short rows.
 SIZES = ["M=9,N=96", "M=35,N=77", "M=3,N=1203", "M=6,N=2101", "M=210,N=8"]
 
@@ -24,7 +26,7 @@ class ReductionsTest(unittest.TestCase):
             for flags in (["--seed=0"], ["--seed=2", "--fix", sizes]):
                 with self.subTest(sizes=sizes, flags=flags):
                     status, text = tdslc(
-                        "test", SOURCE, "--target", TARGET, "--size", sizes, "--tiny-tiles", *flags
+                        "test", REDUCTIONS, "--target", TARGET, "--size", sizes, "--tiny-tiles", *flags
                     )
                     self.assertEqual(status, 0, text)
 
@@ -38,9 +40,25 @@ class ReductionsTest(unittest.TestCase):
         ]:
             with self.subTest(entry=entry, length=length):
                 _, text = tdslc(
-                    "explain", SOURCE, "--entry", entry, "--target", "cuda", "--fix", f"M=4096,N={length}"
+                    "explain", REDUCTIONS, "--entry", entry, "--target", "cuda", "--fix", f"M=4096,N={length}"
                 )
                 self.assertIn(schedule, text)
+
+
+class ResidentsTest(unittest.TestCase):
+    def test_whole_tiles_and_edges(self):
+        for sizes in ("M=51,N=53", "M=1,N=2"):
+            for seed in (0, 1):
+                with self.subTest(sizes=sizes, seed=seed):
+                    flags = ["--size", sizes, "--tiny-tiles", f"--seed={seed}"]
+                    status, text = tdslc("test", RESIDENTS, "--target", TARGET, *flags)
+                    self.assertEqual(status, 0, text)
+
+    def test_a_chain_is_one_kernel(self):
+        for entry, kernels in {"elements": 1, "corners": 1, "padded": 1, "in_place": 2}.items():
+            with self.subTest(entry=entry):
+                _, text = tdslc("explain", RESIDENTS, "--entry", entry, "--target", "cuda", "--json")
+                self.assertEqual(json.loads(text)["kernels"], kernels)
 
 
 if __name__ == "__main__":
