@@ -18,6 +18,27 @@ constexpr int64_t kStaticSharedBytes = 48 << 10;
 constexpr size_t kLongestStatement = 400;  // characters of source in a kernel's heading
 constexpr size_t kMostStatements = 24;
 
+// By memory.
+std::map<int, int> count_accesses(const Block& block) {
+  std::map<int, int> counts;
+  for_each_statement(block, [&](const Statement&, const Parts& parts) {
+    for (const int memory : parts.reads) ++counts[memory];
+    for (const int memory : parts.writes) ++counts[memory];
+  });
+  return counts;
+}
+
+// The private arrays that a loop's function declares for itself, so that they can live in its registers.
+std::set<int> memories_only_in(const Kernel& kernel, const For& loop) {
+  const std::map<int, int> all = count_accesses(kernel.body);
+  std::set<int> memories;
+  for (const auto& [memory, count] : count_accesses(loop.body)) {
+    if (kernel.memories[memory].space == Memory::Space::Private && count == all.at(memory))
+      memories.insert(memory);
+  }
+  return memories;
+}
+
 class KernelWriter {
  public:
   KernelWriter(Writer& out, const Program& program, const Kernel& kernel)
@@ -50,7 +71,7 @@ class KernelWriter {
       out_.line("tdsl::release_next_kernel();");
       write(early);
       out_.line("tdsl::await_previous_kernel();");
-    } else if (is_gpu_) {
+    } else {
       declare_position({});
     }
     write(kernel_.body);
@@ -136,7 +157,8 @@ class KernelWriter {
                                                "shuffle_xor",
                                                "shuffle_up",
                                                "lesser",
-                                               "greater"};
+                                               "greater",
+                                               "in_register"};
     std::vector<std::string> arguments;
     for (const Value argument : call.arguments) arguments.push_back(scope_(argument));
     if (call.function == Call::Function::Broadcast) {
@@ -156,11 +178,15 @@ class KernelWriter {
   void operator()(const For& loop) {
     const std::string begin = scope_(loop.begin);
     const std::string index = scope_.bind(loop.index, scope_.is_natural(loop.begin));
+    if (loop.is_apart) open_function(loop);
     if (loop.unrolls) out_.lines(is_gpu_ ? "#pragma unroll" : "#pragma GCC unroll 64");
-    out_.open("for (int64_t {0} = {1}; {0} < {2}; {3}) {{", index, begin, scope_(loop.end),
+    // GCC does not unroll a loop whose test calls a function.
+    const std::string end = loop.unrolls && !is_gpu_ ? constant(loop.end) : scope_(loop.end);
+    out_.open("for (int64_t {0} = {1}; {0} < {2}; {3}) {{", index, begin, end,
               loop.step == 1 ? "++" + index : index + " += " + scope_(loop.step));
     write(loop.body);
     out_.close();
+    if (loop.is_apart) out_.close("}();");
   }
 
   void operator()(const If& branch) {
@@ -191,7 +217,8 @@ class KernelWriter {
   }
 
   void operator()(const Prefetch& prefetch) {
-    out_.line("tdsl::prefetch({}, {});", memories_[prefetch.at.memory], scope_(prefetch.at.offset));
+    write_if(prefetch.at, fmt::format("tdsl::prefetch{}({}, {});", prefetch.interleaves ? "_interleaved" : "",
+                                      memories_[prefetch.at.memory], scope_(prefetch.at.offset)));
   }
 
   void operator()(const Matrix& matrix) { write_matrix(context(), matrix); }
@@ -202,6 +229,23 @@ class KernelWriter {
 
   void write(const Block& block) {
     for (const Statement& statement : block) std::visit(*this, statement);
+  }
+
+  void open_function(const For& loop) {
+    const std::set<int> own = memories_only_in(kernel_, loop);
+    std::string captures = "=";
+    for (const auto& [memory, count] : count_accesses(loop.body)) {
+      if (kernel_.memories[memory].space == Memory::Space::Private && !own.contains(memory))
+        captures += ", &" + memories_[memory];
+    }
+    out_.open("[{}]() TDSL_KERNEL {{", captures);
+    for (const int memory : own) declare_private(memory);
+  }
+
+  void declare_private(int memory) {
+    const Memory& source = kernel_.memories[memory];
+    out_.line("alignas({}) {} {}[{}];", is_gpu_ ? 16 : 64, cpp_type(source.type), memories_[memory],
+              constant(source.count));
   }
 
   std::vector<std::string> declare_parameters() {
@@ -240,7 +284,8 @@ class KernelWriter {
     if (used.contains(kernel_.block))
       out_.line("const int64_t {} = blockIdx.x;", scope_.bind(kernel_.block, true));
     if (used.contains(kernel_.thread))
-      out_.line("const int64_t {} = threadIdx.x;", scope_.bind(kernel_.thread, true));
+      out_.line("const int64_t {} = {};", scope_.bind(kernel_.thread, true),
+                is_gpu_ ? "threadIdx.x" : "tdsl::thread_number()");
   }
 
   void declare_memories() {
@@ -249,13 +294,16 @@ class KernelWriter {
     };
     // Swizzled tiles repeat every 1024 bytes.
     const auto alignment_of = [&](int memory) { return bytes_of_memory(memory) % 1024 == 0 ? 1024 : 16; };
+    std::set<int> declared_later;
+    for_each_statement(kernel_.body, [&](const Statement& statement, const Parts&) {
+      const auto* loop = std::get_if<For>(&statement);
+      if (loop != nullptr && loop->is_apart) declared_later.merge(memories_only_in(kernel_, *loop));
+    });
     std::vector<int> shared;
     for (const int memory : interface_.memories) {
       const Memory& source = kernel_.memories[memory];
       if (source.space == Memory::Space::Shared) shared.push_back(memory);
-      if (source.space != Memory::Space::Private) continue;
-      out_.line("alignas({}) {} {}[{}];", is_gpu_ ? 16 : 64, cpp_type(source.type), memories_[memory],
-                constant(source.count));
+      if (source.space == Memory::Space::Private && !declared_later.contains(memory)) declare_private(memory);
     }
     std::ranges::stable_sort(shared, std::greater(), alignment_of);
     std::vector<int64_t> offsets = {0};

@@ -109,6 +109,12 @@ void Builder::unrolled(const std::string& name, sym::Expr count, const std::func
   emit(For{counter, 0, count, 1, true, nested([&] { body(counter); })});
 }
 
+void Builder::loop_apart(const std::string& name, sym::Expr count,
+                         const std::function<void(sym::Expr)>& body) {
+  const sym::Expr counter = sym::Expr::new_index(name);
+  emit(For{counter, 0, count, 1, false, nested([&] { body(counter); }), true});
+}
+
 void Builder::tasks(const std::string& name, const std::function<void(sym::Expr)>& body) {
   loop(name, kernel_.first, kernel_.last, 1, body);
 }

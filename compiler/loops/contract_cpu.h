@@ -11,13 +11,15 @@
 #include <span>
 #include <vector>
 
-#include "compiler/loops/builder.h"
+#include "compiler/loops/domain.h"
 
 namespace tdslc::loops {
 
 // The points begin <= point < begin + count of some axes, in row-major order.
 struct Stretch {
   sym::Expr begin, count;
+
+  sym::Expr end() const { return begin + count; }
 };
 
 // One memory for each value of a side, or for each state, all laid out alike.
@@ -32,6 +34,9 @@ struct CpuBlocking {
   plan::Contraction roles;  // with the axes in the order in which they are walked
   // Whether a side is read along k. Otherwise it is read along its own last axis.
   bool a_runs_along_k = true, b_runs_along_k = false;
+  // One of b and the results is adjacent along the last n axis, and the other along the axis before it. The
+  // columns then go through those two axes in small patches, so that both use whole cache lines.
+  bool is_crossed = false;
 
   // Known when the generated code is compiled.
   sym::Expr lanes;
@@ -50,19 +55,42 @@ struct CpuBlocking {
   sym::Expr slab_width() const { return slab_vectors * lanes; }
 };
 
-// A vector's coordinates, its place in the stretch, and the count of points from its first to its run's end.
-using VectorVisitor = std::function<void(const sym::Substitution& at, sym::Expr place, sym::Expr room)>;
-// Loops over a stretch of columns, which is not empty.
-void for_each_column(Builder& builder, const CpuBlocking& blocking, Stretch columns, sym::Substitution at,
-                     const VectorVisitor& visit);
+// Sets all but what is worked out on entry.
+CpuBlocking choose_blocking(VariantBuilder& variant, const plan::Kernel& kernel);
+// The State nodes of all products, in order.
+Values states_of(const plan::Contraction& roles);
+// The read of a side that has the most indices, if there is one.
+Value largest_read(const Values& side);
+// The offset of a cell, unless a subscript holds data.
+std::optional<sym::Expr> plain_offset(VariantBuilder& variant, tensor::TensorId tensor,
+                                      std::span<const Value> subscripts);
+
 // Loops over a stretch of points, which is not empty, and adds their coordinates to `outer`.
-void for_each_point(Builder& builder, const std::vector<plan::Axis>& axes, Stretch stretch,
-                    const sym::Substitution& outer,
+void for_each_point(Builder& builder, const Axes& axes, Stretch stretch, const sym::Substitution& outer,
                     const std::function<void(const sym::Substitution& at, sym::Expr place)>& visit);
 
-// Elements that a side needs to turn its values round, if it is not read in the direction it is packed in.
-sym::Expr a_staging_size(const CpuBlocking& blocking);
-sym::Expr b_staging_size(const CpuBlocking& blocking);
+// A vector's coordinates, its place in the stretch, and the count of points from its first to its run's end.
+using VectorVisitor = std::function<void(const sym::Substitution& at, sym::Expr place, sym::Expr room)>;
+// Visits a stretch of points in vectors, in order. One that ends a run overhangs the next run's places.
+void for_each_piece(Builder& builder, const Axes& axes, Stretch stretch, const sym::Substitution& outer,
+                    const VectorVisitor& visit);
+
+// The columns of a slab. Their coordinates are worked out once, for all of its steps and rows.
+class Slab {
+ public:
+  Slab(Builder& builder, const CpuBlocking& blocking, Stretch columns);
+  sym::Expr vectors() const { return columns_.count; }
+  void visit_column(sym::Expr place, sym::Substitution outer, const VectorVisitor& visit) const;
+  void for_each_column(const sym::Substitution& outer, const VectorVisitor& visit) const;
+
+ private:
+  sym::Substitution crossed_column(sym::Expr column) const;
+
+  Builder& builder_;
+  const CpuBlocking& blocking_;
+  Stretch columns_;
+  std::vector<int> coordinates_;  // a memory for each n axis, unless there is just one
+};
 
 // A minimum or maximum that passes NaN on costs twice as much as one that does not. So the operands are
 // tested as they are packed, and tiles take the cheap one unless a term may be NaN.
@@ -81,15 +109,33 @@ class NanWatch {
   Value lowest_, highest_;
 };
 
+// Memory that will soon be packed: `runs` runs of `length` elements, `pitch` apart.
+struct Patch {
+  int memory = 0;
+  sym::Expr offset, pitch, runs, length;
+};
+// Fetches the runs that fall to one tile, so that memory works while the tiles do.
+void fetch_runs(Builder& builder, const Patch& patch, Stretch runs);
+
+// Elements that a side needs to turn its values round, if it is not read in the direction it is packed in.
+sym::Expr a_staging_size(const CpuBlocking& blocking);
+sym::Expr b_staging_size(const CpuBlocking& blocking);
+
 // Evaluates the sides for one batch element and one block of steps, and pads them to whole tiles.
 class Packer {
  public:
   Packer(Builder& builder, const CpuBlocking& blocking, const sym::Substitution& batch, Stretch steps,
          const NanWatch& watch);
   void pack_a(Stretch rows, const Planes& to, const Planes& staging);
-  void pack_b(Stretch columns, const Planes& to, const Planes& staging);
+  void pack_b(const Slab& slab, const Planes& to, const Planes& staging);
+
+  // A guess at what the next group or slab reads. It has no runs if there is none.
+  Patch a_after(Stretch rows);
+  Patch b_after(const Slab& slab);
 
  private:
+  Patch patch_after(const Values& side, const plan::Axis& own, sym::Substitution first, sym::Expr count,
+                    bool runs_along_k);
   void pack_vector(const Values& side, const sym::Substitution& at, sym::Expr room, sym::Expr outer,
                    const Planes& to);
   void pack_line(const Values& side, const sym::Substitution& line, sym::Expr outer, const Planes& to);
@@ -105,16 +151,44 @@ class Packer {
 // Where a strip's operands and states are. The states are [row][slab_width()].
 struct Strip {
   Planes a, b, states;
-  sym::Expr rows, vectors;
-  Stretch steps;
+  sym::Expr rows, vectors, steps;
+  Value is_first;             // the states hold nothing yet
+  std::optional<int> a_rows;  // a memory with the offset of each row of a, if those are not packed
 };
-// Reduces the steps into the states, which hold the earlier steps' if there were any. `prefetch` is given the
-// first column of each panel before its tile starts.
+// Reduces the steps into the states. `prefetch` is given each panel's number before its tile starts.
 void multiply_strip(Builder& builder, const CpuBlocking& blocking, const Strip& strip, const NanWatch& watch,
-                    const std::function<void(sym::Expr column)>& prefetch);
+                    const std::function<void(sym::Expr panel)>& prefetch);
 
-// The offset of a cell, unless a subscript holds data.
-std::optional<sym::Expr> plain_offset(VariantBuilder& variant, tensor::TensorId tensor,
-                                      std::span<const Value> subscripts);
+// Takes finished strips to the kernel's outputs. If k is cut into pieces, their states go to scratch instead.
+class ResultWriter {
+ public:
+  ResultWriter(Builder& builder, const CpuBlocking& blocking, const plan::Kernel& kernel, sym::Expr pieces);
+
+  // Where the cells are. Both come before the tiles that fetch them.
+  void note_columns(const Slab& slab);
+  void note_rows(const sym::Substitution& batch, Stretch rows);
+  void fetch(sym::Expr rows, sym::Expr panel);
+  void write(const sym::Substitution& batch, sym::Expr piece, Stretch rows, const Slab& slab,
+             const Planes& states);
+  // Follows the launch of the tiles.
+  void launch_merge();
+
+ private:
+  void plan_offsets();
+  Value fills_whole_lines();
+  sym::Expr row_part() const;
+  Outputs outputs_of(const Values& states) const;
+  void write_vector(const Outputs& outputs, sym::Expr row, sym::Expr column, sym::Expr room);
+
+  Builder& builder_;
+  const CpuBlocking& blocking_;
+  const plan::Kernel& kernel_;
+  sym::Expr pieces_, is_split_;             // the second is 0 or 1
+  std::vector<tensor::TensorId> partials_;  // by state
+  // The first output's, if it is a row's part plus a column's part.
+  std::optional<sym::Expr> offset_;
+  int row_offsets_ = 0, column_offsets_ = 0;  // memories
+  Value streams_;
+};
 
 }  // namespace tdslc::loops

@@ -1,9 +1,5 @@
 // Evaluates a contraction's operands into the layouts that its register tiles read.
-#include <algorithm>
-#include <utility>
-
 #include "compiler/loops/contract_cpu.h"
-#include "compiler/loops/domain.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops {
@@ -14,37 +10,7 @@ using sym::Expr;
 
 // Lines of a block lie far apart, and each is too short for the processor to foresee.
 constexpr int64_t kLinesAhead = 5;
-
-// A run of the last axis, begin <= index < end, whose index 0 would have the given place in the stretch.
-using RunVisitor = std::function<void(const sym::Substitution& at, Expr begin, Expr end, Expr place)>;
-
-// One loop an axis but the last, so that nothing is divided for each run.
-void for_each_run(Builder& builder, std::span<const Axis> axes, Expr begin, Expr end, Expr place,
-                  sym::Substitution at, const RunVisitor& visit) {
-  if (axes.size() == 1) return visit(at, begin, end, place);
-  const std::string& name = axes[0].index.name();
-  const Expr inner = builder.let(name + "_points", count_points({axes.begin() + 1, axes.end()}));
-  const Expr first = builder.let(name + "_first", sym::floordiv(begin, inner));
-  const Expr last = builder.let(name + "_end", sym::ceildiv(end, inner));
-  builder.loop(name, first, last, 1, [&](Expr index) {
-    at[axes[0].index] = index;
-    const Expr inner_begin = builder.let("begin", sym::max(begin - index * inner, 0));
-    const Expr inner_end = builder.let("end", sym::min(end - index * inner, inner));
-    for_each_run(builder, axes.subspan(1), inner_begin, inner_end, place + index * inner, at, visit);
-  });
-}
-
-// Visits a stretch of points in vectors, in order. One that ends a run overhangs the next run's places.
-void for_each_piece(Builder& builder, const std::vector<Axis>& axes, Stretch stretch,
-                    const sym::Substitution& outer, const VectorVisitor& visit) {
-  const auto visit_run = [&](sym::Substitution at, Expr begin, Expr end, Expr place) {
-    builder.loop(axes.back().index.name(), begin, end, builder.lanes(), [&](Expr first) {
-      at[axes.back().index] = first + builder.lane();
-      visit(at, place + first, end - first);
-    });
-  };
-  for_each_run(builder, axes, stretch.begin, stretch.begin + stretch.count, -stretch.begin, outer, visit_run);
-}
+constexpr int64_t kCacheLine = 64;
 
 void turn(Builder& builder, const Planes& to, Expr to_stride, const Planes& from, Expr from_stride, Expr rows,
           Expr columns) {
@@ -58,36 +24,12 @@ void turn(Builder& builder, const Planes& to, Expr to_stride, const Planes& from
 Expr a_staging_stride(const CpuBlocking& blocking) { return blocking.group_rows + blocking.lanes; }
 
 Planes column_in(Builder& builder, const CpuBlocking& blocking, const Planes& slab, Expr column) {
-  const Expr place = builder.let("column", column);
-  const Expr panel = builder.let("panel", sym::floordiv(place, blocking.panel_vectors));
-  return slab + (panel * blocking.panel_stride + (place - panel * blocking.panel_vectors) * blocking.lanes);
+  const std::vector<Expr> place = builder.split(
+      column, {{Expr::new_index("panel"), 0}, {Expr::new_index("vector"), blocking.panel_vectors}});
+  return slab + (place[0] * blocking.panel_stride + place[1] * blocking.lanes);
 }
 
 }  // namespace
-
-void for_each_point(Builder& builder, const std::vector<Axis>& axes, Stretch stretch,
-                    const sym::Substitution& outer,
-                    const std::function<void(const sym::Substitution& at, Expr place)>& visit) {
-  const auto visit_run = [&](sym::Substitution at, Expr begin, Expr end, Expr place) {
-    builder.loop(axes.back().index.name(), begin, end, 1, [&](Expr index) {
-      at[axes.back().index] = index;
-      visit(at, place + index);
-    });
-  };
-  for_each_run(builder, axes, stretch.begin, stretch.begin + stretch.count, -stretch.begin, outer, visit_run);
-}
-
-void for_each_column(Builder& builder, const CpuBlocking& blocking, Stretch columns, sym::Substitution at,
-                     const VectorVisitor& visit) {
-  std::vector<Axis> axes = blocking.roles.n;
-  const Expr extent = std::exchange(axes.back().extent, blocking.run_vectors);
-  for_each_point(builder, axes, columns, at, [&](sym::Substitution point, Expr place) {
-    Expr& index = point[axes.back().index];
-    const Expr first = index * blocking.lanes;
-    index = first + builder.lane();
-    visit(point, place, extent - first);
-  });
-}
 
 Expr a_staging_size(const CpuBlocking& blocking) {
   return blocking.a_runs_along_k ? 0 : blocking.most_depth * a_staging_stride(blocking);
@@ -95,13 +37,6 @@ Expr a_staging_size(const CpuBlocking& blocking) {
 
 Expr b_staging_size(const CpuBlocking& blocking) {
   return blocking.b_runs_along_k ? blocking.lanes * blocking.a_stride : 0;
-}
-
-std::optional<Expr> plain_offset(VariantBuilder& variant, tensor::TensorId tensor,
-                                 std::span<const Value> subscripts) {
-  if (!std::ranges::all_of(subscripts, [](Value subscript) { return subscript.as_index().has_value(); }))
-    return std::nullopt;
-  return variant.offset(tensor, subscripts);
 }
 
 Packer::Packer(Builder& builder, const CpuBlocking& blocking, const sym::Substitution& batch, Stretch steps,
@@ -120,14 +55,19 @@ void Packer::pack_vector(const Values& side, const sym::Substitution& at, Expr r
     builder_.emit(Prefetch{{builder_.memory_of(node.id()), sym::substitute(ahead, {{builder_.lane(), 0}})}});
   }
 
-  Values packed;
-  builder_.with_lanes(room, [&] {
-    for (const Value value : side) packed.push_back(builder_.evaluate(tensor::substitute(value, at)));
-  });
-  for (size_t plane = 0; plane < side.size(); ++plane) {
-    builder_.store(builder_.access(to.memories[plane], to.offset + builder_.lane()), packed[plane]);
-    watch_.see(packed[plane]);
-  }
+  const auto pack = [&](bool is_whole) {
+    Values packed;
+    const auto evaluate = [&] {
+      for (const Value value : side) packed.push_back(builder_.evaluate(tensor::substitute(value, at)));
+    };
+    is_whole ? evaluate() : builder_.with_lanes(room, evaluate);
+    for (size_t plane = 0; plane < side.size(); ++plane) {
+      builder_.store(builder_.access(to.memories[plane], to.offset + builder_.lane()), packed[plane]);
+      watch_.see(packed[plane]);
+    }
+  };
+  const Value is_whole = is_large(side) ? tensor::boolean(false) : at_most(blocking_.lanes, room);
+  builder_.branch(is_whole, [&] { pack(true); }, [&] { pack(false); });
 }
 
 // Packs one row of a, or one lane of b, with its steps side by side.
@@ -167,31 +107,74 @@ void Packer::pack_a(Stretch rows, const Planes& to, const Planes& staging) {
   pad_lines(roles.a, rows.count, sym::ceildiv(rows.count, blocking_.strip_rows) * blocking_.strip_rows, to);
 }
 
-void Packer::pack_b(Stretch columns, const Planes& to, const Planes& staging) {
+void Packer::pack_b(const Slab& slab, const Planes& to, const Planes& staging) {
   const plan::Contraction& roles = blocking_.roles;
   if (!blocking_.b_runs_along_k) {
     for_each_point(builder_, roles.k, steps_, batch_, [&](const sym::Substitution& step, Expr line) {
-      for_each_column(
-          builder_, blocking_, columns, step, [&](const sym::Substitution& at, Expr place, Expr room) {
-            const Planes column = column_in(builder_, blocking_, to, place);
-            pack_vector(roles.b, at, room, roles.k.back().index, column + line * blocking_.panel_width());
-          });
+      slab.for_each_column(step, [&](const sym::Substitution& at, Expr place, Expr room) {
+        const Planes column = column_in(builder_, blocking_, to, place);
+        pack_vector(roles.b, at, room, roles.k.back().index, column + line * blocking_.panel_width());
+      });
     });
     return;
   }
   const Expr last = roles.n.back().index;
-  for_each_column(builder_, blocking_, columns, batch_,
-                  [&](const sym::Substitution& at, Expr place, Expr room) {
-                    const Expr inside = builder_.let("inside", sym::min(room, blocking_.lanes));
-                    builder_.loop("line", 0, inside, 1, [&](Expr lane) {
-                      sym::Substitution line = at;
-                      line[last] = line[last] - builder_.lane() + lane;
-                      pack_line(roles.b, line, last, staging + lane * blocking_.a_stride);
-                    });
-                    pad_lines(roles.b, inside, blocking_.lanes, staging);
-                    turn(builder_, column_in(builder_, blocking_, to, place), blocking_.panel_width(),
-                         staging, blocking_.a_stride, blocking_.lanes, steps_.count);
-                  });
+  slab.for_each_column(batch_, [&](const sym::Substitution& at, Expr place, Expr room) {
+    const Expr inside = builder_.let("inside", sym::min(room, blocking_.lanes));
+    builder_.loop("line", 0, inside, 1, [&](Expr lane) {
+      sym::Substitution line = at;
+      line[last] = line[last] - builder_.lane() + lane;
+      pack_line(roles.b, line, last, staging + lane * blocking_.a_stride);
+    });
+    pad_lines(roles.b, inside, blocking_.lanes, staging);
+    turn(builder_, column_in(builder_, blocking_, to, place), blocking_.panel_width(), staging,
+         blocking_.a_stride, blocking_.lanes, steps_.count);
+  });
+}
+
+Patch Packer::a_after(Stretch rows) {
+  const plan::Contraction& roles = blocking_.roles;
+  const sym::Substitution first = point_at(roles.m, builder_.split(rows.begin, roles.m)).coordinates;
+  return patch_after(roles.a, roles.m.back(), first, rows.count, blocking_.a_runs_along_k);
+}
+
+Patch Packer::b_after(const Slab& slab) {
+  Patch patch;
+  if (blocking_.is_crossed) return patch;
+  slab.visit_column(0, {}, [&](const sym::Substitution& first, Expr, Expr) {
+    patch = patch_after(blocking_.roles.b, blocking_.roles.n.back(), first, slab.vectors() * blocking_.lanes,
+                        blocking_.b_runs_along_k);
+  });
+  return patch;
+}
+
+// It takes the side's axes, and those of k, to run on in memory past the ends of the last ones.
+Patch Packer::patch_after(const Values& side, const Axis& own, sym::Substitution first, Expr count,
+                          bool runs_along_k) {
+  const Value read = largest_read(side);
+  const std::optional<Expr> offset =
+      read ? plain_offset(builder_.variant(), read.id(), read.subscripts()) : std::nullopt;
+  const Axes& k = blocking_.roles.k;
+  if (!offset || !read.subscripts().back().uses(runs_along_k ? k.back().index : own.index)) return {};
+  const std::optional<Expr> pitch = Touch{.offset = *offset}.slope(runs_along_k ? own.index : k.back().index);
+  if (!pitch) return {};
+
+  first[own.index] = sym::substitute(first[own.index], {{builder_.lane(), 0}}) + count;
+  first.merge(point_at(k, builder_.split(steps_.begin, k)).coordinates);
+  first.insert(batch_.begin(), batch_.end());
+  return {builder_.memory_of(read.id()), builder_.let("next", sym::substitute(*offset, first)),
+          sym::substitute(*pitch, first), runs_along_k ? count : steps_.count,
+          runs_along_k ? steps_.count : count};
+}
+
+void fetch_runs(Builder& builder, const Patch& patch, Stretch runs) {
+  if (patch.runs == 0) return;
+  const int64_t line = kCacheLine / bytes_of(builder.kernel().memories[patch.memory].type);
+  builder.loop("run", runs.begin, builder.let("end", sym::min(runs.end(), patch.runs)), 1, [&](Expr run) {
+    builder.loop("ahead", 0, patch.length, line, [&](Expr ahead) {
+      builder.emit(Prefetch{{patch.memory, patch.offset + run * patch.pitch + ahead}});
+    });
+  });
 }
 
 }  // namespace tdslc::loops

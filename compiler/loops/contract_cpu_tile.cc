@@ -64,10 +64,10 @@ class TileBuilder {
     };
 
     for_each_register([&](Expr row, int64_t vector) { store(in_tile(row, vector), start); });
-    builder_.loop("step", 0, strip_.steps.count, 1, [&](Expr step) { take_step(b, step); });
+    builder_.loop("step", 0, strip_.steps, 1, [&](Expr step) { take_step(b, step); });
     // Each block of steps starts afresh, so that a long sum is a sum of short ones.
     builder_.branch(
-        equal(strip_.steps.begin, 0),
+        strip_.is_first,
         [&] {
           for_each_register(
               [&](Expr row, int64_t vector) { store(in_strip(row, vector), load(in_tile(row, vector))); });
@@ -144,9 +144,13 @@ class TileBuilder {
     std::vector<Values> b;
     for (int64_t vector = 0; vector < vectors_; ++vector) {
       b.push_back(load(panel + (step * blocking_.panel_width() + vector * blocking_.lanes)));
+      for (Value& value : b.back()) value = builder_.call(Call::Function::InRegister, {value});
     }
     builder_.unrolled("row", rows_, [&](Expr row) {
-      const Values a = load(strip_.a + (row * blocking_.a_stride + step), false);
+      const Expr start = strip_.a_rows
+                             ? builder_.let("start", builder_.load(builder_.access(*strip_.a_rows, row)))
+                             : row * blocking_.a_stride;
+      const Values a = load(strip_.a + (start + step), false);
       for (int64_t vector = 0; vector < vectors_; ++vector) {
         const Values states = load(in_tile(row, vector));
         store(in_tile(row, vector), next_states(states, terms_of(a, b[vector])));
@@ -192,26 +196,30 @@ Value NanWatch::may_be_nan() const {
 }
 
 void multiply_strip(Builder& builder, const CpuBlocking& blocking, const Strip& strip, const NanWatch& watch,
-                    const std::function<void(Expr column)>& prefetch) {
+                    const std::function<void(Expr panel)>& prefetch) {
   const int64_t width = blocking.panel_vectors;
   const Expr half = sym::floordiv(blocking.strip_rows + 1, 2);
-  const Value may_be_nan = watch.may_be_nan();
-  builder.loop("panel", 0, builder.let("panels", sym::ceildiv(strip.vectors, width)), 1, [&](Expr panel) {
-    const Planes b = strip.b + panel * blocking.panel_stride;
-    const Expr column = panel * width;
-    const auto vector_by_vector = [&] {
-      builder.loop("vector", 0, sym::min(strip.vectors - column, width), 1, [&](Expr vector) {
-        TileBuilder(builder, blocking, strip, blocking.strip_rows, 1, false)
-            .build(b + vector * blocking.lanes, column + vector);
-      });
-    };
-    const auto whole = [&](Expr rows) {
-      TileBuilder(builder, blocking, strip, rows, width, watch.is_kept()).build(b, column);
-    };
-    prefetch(column);
-    const Value is_narrow = width == 1 ? tensor::boolean(false) : less(strip.vectors, column + width);
-    builder.branch(tensor::either(may_be_nan, is_narrow), vector_by_vector, [&] {
-      builder.branch(less(half, strip.rows), [&] { whole(blocking.strip_rows); }, [&] { whole(half); });
+  const Expr panels =
+      builder.let("panels", tensor::select(watch.may_be_nan(), tensor::index(0),
+                                           tensor::index(sym::floordiv(strip.vectors, width))));
+  const auto whole_panels = [&](Expr rows) {
+    builder.loop_apart("panel", panels, [&](Expr panel) {
+      if (rows != half) prefetch(panel);
+      TileBuilder(builder, blocking, strip, rows, width, watch.is_kept())
+          .build(strip.b + panel * blocking.panel_stride, panel * width);
+    });
+  };
+  builder.branch(
+      less(half, strip.rows), [&] { whole_panels(blocking.strip_rows); }, [&] { whole_panels(half); });
+  if (width == 1 && !watch.is_kept()) return;
+
+  const Expr rest = builder.let("rest", strip.vectors - panels * width);
+  builder.branch(less(0, rest), [&] {
+    builder.loop_apart("vector", rest, [&](Expr vector) {
+      const Expr panel = builder.let("panel", panels + sym::floordiv(vector, width));
+      TileBuilder(builder, blocking, strip, blocking.strip_rows, 1, false)
+          .build(strip.b + (panel * blocking.panel_stride + sym::mod(vector, width) * blocking.lanes),
+                 panels * width + vector);
     });
   });
 }

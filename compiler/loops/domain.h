@@ -63,17 +63,4 @@ int64_t choose_gpu_lanes(VariantBuilder& variant, const std::vector<Touch>& touc
 void for_each_vector(Builder& builder, const std::string& name, sym::Expr begin, sym::Expr end, bool peels,
                      const std::function<void(sym::Expr)>& body);
 
-// Whether results of so many cells should bypass the cache, which saves reading their memory first.
-Value should_stream(VariantBuilder& variant, const Values& values, const Outputs& outputs, sym::Expr cells);
-
-// The large tensors that the values read in order along an index, with each offset moved on by `distance`
-// elements, or by 2 KB. Hardware stops fetching ahead at every page, and while a loop touches no new memory.
-std::vector<Touch> upcoming(VariantBuilder& variant, const Values& values, sym::Expr index,
-                            std::optional<sym::Expr> distance = {});
-void fetch(Builder& builder, const std::vector<Touch>& lines, const sym::Substitution& at);
-
-// Stores outputs along one index, with vectors that start on the last output's cache lines if it streams.
-void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::Expr begin, sym::Expr end,
-               Value streams, const std::vector<Touch>& ahead);
-
 }  // namespace tdslc::loops

@@ -104,6 +104,7 @@ struct Call {
     ShuffleUp,   // (scalar, distance): from the thread that far below in this warp, else its own
     Lesser,      // CPU (vector, vector), neither of them NaN: cheaper than a minimum that passes NaN on
     Greater,     // likewise
+    InRegister,  // CPU (vector): itself, which the user's compiler may not load again for each use
   };  // A shuffle is reached by all 32 threads of the warp.
   int variable = 0;
   Function function = Function::Broadcast;
@@ -114,6 +115,9 @@ struct For {  // begin, begin + step, ... while below end; the step is positive
   sym::Expr index, begin, end, step;
   bool unrolls = false;  // its bounds are known when the generated code is compiled
   Block body;
+  // CPU: it is compiled as a function, so that nothing round it holds a register. It assigns no outer
+  // variable.
+  bool is_apart = false;
 };
 struct If {
   Value condition;  // scalar
@@ -142,6 +146,8 @@ struct CopyTransposed {
 // CPU and CUDA: starts to fetch an element's cache line. The offset need not be in bounds.
 struct Prefetch {
   Access at;
+  // Fetches a line some 64 KB further on instead, so that a walk in order reads several pages at once.
+  bool interleaves = false;
 };
 
 struct Statement : std::variant<Let, Assign, LetIndex, Load, Store, Accumulate, Call, For, If, Barrier, Check,
@@ -163,7 +169,7 @@ struct Kernel {
 
   sym::Expr lanes = 1;      // a constant on a GPU, and Program::cpu_lanes on a CPU
   sym::Expr first, last;    // CPU: the kernel does the tasks first <= task < last
-  sym::Expr block, thread;  // GPU
+  sym::Expr block, thread;  // a CPU has only the thread, which means something if the launch has several runs
   int max_threads = 256;    // GPU: in a block
   int resident_blocks = 0;  // GPU: if set, registers are limited so that an SM holds so many blocks
   MatrixNeeds matrix_needs;

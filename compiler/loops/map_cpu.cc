@@ -5,6 +5,7 @@
 
 #include "compiler/loops/families.h"
 #include "compiler/loops/map.h"
+#include "compiler/loops/stream_cpu.h"
 #include "compiler/loops/unswitch.h"
 
 namespace tdslc::loops {
@@ -13,6 +14,16 @@ namespace {
 
 bool is_subscript(const plan::Output& output, sym::Expr index) {
   return std::ranges::count(output.subscripts, tensor::index(index)) > 0;
+}
+
+// The outputs' values, and the cells that they combine those with.
+Values touched_values(const Outputs& outputs) {
+  Values values = values_of(outputs);
+  for (const plan::Output& output : outputs) {
+    if (output.combine != tensor::Update::Combine::Overwrite)
+      values.push_back(tensor::read(output.tensor, output.value.type(), output.subscripts, output.condition));
+  }
+  return values;
 }
 
 sym::Expr choose_lanes(VariantBuilder& variant, const plan::Kernel& kernel) {
@@ -97,12 +108,19 @@ void launch_map_cpu(VariantBuilder& variant, const plan::Kernel& planned, const 
     const sym::Expr begin = grid.back().extent == 1 ? 0 : coordinates.back() * run;
     const sym::Expr end = builder.let("end", sym::min(begin + run, length));
     const auto store_row = [&] {
-      const Outputs outputs = at(point_at(without_last(grid), coordinates), kernel.outputs);
+      Point row = point_at(without_last(grid), coordinates);
+      const Outputs outputs = at(row, kernel.outputs);
       const sym::Expr along = kernel.axes.back().index;
+      std::vector<Stream> ahead = streams_in(variant, values_of(kernel.outputs), kernel.axes);
+      for (Stream& stream : ahead) stream.offset = sym::substitute(stream.offset, row.coordinates);
+      if (has_bands) {
+        row.coordinates[along] = begin;
+        fetch_picked_rows(builder, touched_values(kernel.outputs), kernel.axes[grid.size() - 2].index, along,
+                          end - begin, row);
+      }
       const bool is_for_whole_row = outputs.size() == 1 && !outputs[0].condition.uses(along);
-      unswitch(builder, is_for_whole_row ? outputs[0].condition : tensor::boolean(true), [&] {
-        store_run(builder, outputs, along, begin, end, streams, upcoming(variant, values_of(outputs), along));
-      });
+      unswitch(builder, is_for_whole_row ? outputs[0].condition : tensor::boolean(true),
+               [&] { store_run(builder, outputs, along, begin, end, streams, ahead); });
     };
     if (band == 1) return store_row();
     const plan::Axis& rows = kernel.axes[grid.size() - 2];

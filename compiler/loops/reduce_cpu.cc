@@ -5,6 +5,7 @@
 
 #include "compiler/loops/accumulator.h"
 #include "compiler/loops/reduce.h"
+#include "compiler/loops/stream_cpu.h"
 #include "compiler/loops/unswitch.h"
 #include "compiler/optimize/cost.h"
 #include "compiler/tensor/traverse.h"
@@ -15,6 +16,8 @@ using tensor::boolean;
 using tensor::Op;
 
 namespace {
+
+constexpr int64_t kColumnsInRegisters = 128;
 
 sym::Expr choose_lanes(VariantBuilder& variant, const Rows& rows, const Axes& along) {
   if (along.empty() || along.back().extent.constant().value_or(4) < 4) return 1;
@@ -102,22 +105,31 @@ class RowLowering {
   }
 
  private:
+  std::vector<Stream> streams_at(const Point& row) const {
+    if (rows_.inner.size() != 1 || !rows_.has_one_length()) return {};
+    Axes walked = rows_.axes;
+    walked.push_back(rows_.inner[0]);
+    std::vector<Stream> streams = streams_in(builder_.variant(), rows_.terms(), walked);
+    for (Stream& stream : streams) stream.offset = sym::substitute(stream.offset, row.coordinates);
+    return streams;
+  }
+
   void build_row(const Point& point) {
     const Rows row = rows_.at(builder_, point);
     const plan::Axis& last = row.inner.back();
     const Value kept = kept_ ? at(point, kept_) : Value();
     // The first sweep brings the row into the cache. While the next works on it, the next row is fetched.
-    const Values first_terms = row.passes[0].unlinked()[0].terms();
-    std::vector<Touch> next_row;
-    if (row.inner.size() == 1 && rows_.has_one_length())
-      next_row = upcoming(builder_.variant(), first_terms, last.index, sym::min(last.extent, 16384));
+    std::vector<Stream> next_row = streams_at(point);
+    const bool has_one_sweep =
+        row.passes.size() == 1 && row.passes[0].links.empty() && row.element_outputs.empty();
+    for (Stream& stream : next_row) stream.offset = stream.offset + (has_one_sweep ? 0 : last.extent);
     Replacements known;
     for (const Pass& linked : row.passes) {
       for (const Pass& pass : linked.unlinked()) {
         const bool keeps =
             kept && !known.contains(kept) && std::ranges::count(tensor::postorder(pass.terms()), kept) > 0;
         keeping_ = keeps ? tensor::replace(kept, known) : Value();
-        ahead_ = known.empty() ? std::vector<Touch>() : std::exchange(next_row, {});
+        ahead_ = known.empty() && !has_one_sweep ? std::vector<Stream>() : std::exchange(next_row, {});
         known.merge(pass.finish(sweep(row.inner, pass.with(known).folds), boolean(true)));
         if (keeps) known[kept] = builder_.read_of(kept_memory_, last.index);
       }
@@ -158,8 +170,11 @@ class RowLowering {
         layout.push_back({{{axis.index, coordinate}},
                           is_masked && lanes != 1 ? less(coordinate, axis.extent) : boolean(true)});
       }
-      for (size_t k = 0; !is_masked && k < layout.size(); k += 2)
-        fetch(builder_, ahead_, layout[k].coordinates);
+      for (const Stream& stream : ahead_) {
+        const size_t vectors_in_line = std::max(1, 8 / bytes_of(stream.type));
+        for (size_t k = 0; k < layout.size(); k += vectors_in_line)
+          fetch(builder_, {stream}, layout[k].coordinates);
+      }
       const Values folded = fold_points(builder_, folds, layout);
       for (const Point& point : layout) {
         if (keeping_)
@@ -184,8 +199,8 @@ class RowLowering {
 
   const Rows& rows_;
   Builder builder_;
-  int64_t depth_ = 0;         // whole vectors a step; 0 for masked ones alone
-  std::vector<Touch> ahead_;  // what the sweep in hand fetches
+  int64_t depth_ = 0;          // whole vectors a step; 0 for masked ones alone
+  std::vector<Stream> ahead_;  // what the sweep in hand fetches
   Value kept_, keeping_;
   int kept_memory_ = 0;
 };
@@ -201,10 +216,21 @@ class ColumnLowering {
   // The states of a strip fit the first-level cache.
   static int64_t strip_of(const VariantBuilder& variant) { return variant.tile(2048, 32); }
 
+  // Short rows that data picks each wait for memory. With no stores between them, many wait at once.
+  void launch_in_registers() {
+    VariantBuilder& variant = builder_.variant();
+    if (builder_.lanes() == 1 || is_large(rows_.terms()) || !reads_picked_rows(rows_.terms(), column_))
+      return variant.decline();
+    variant.assume_at_most(rows_.axes.back().extent, kColumnsInRegisters);
+    variant.assume_multiple(rows_.axes.back().extent, 16);
+    is_in_registers_ = true;
+    launch();
+  }
+
   void launch(const Pieces& pieces = {}) {
     VariantBuilder& variant = builder_.variant();
     is_unrolled_ = !is_large(rows_.terms()) && (variant.is_contiguous() || pieces.count != 1);
-    const int64_t strip = strip_of(variant);
+    const int64_t strip = is_in_registers_ ? kColumnsInRegisters : strip_of(variant);
     Axes grid = rows_.axes;
     grid.back() = {sym::Expr::new_index("strip"), sym::ceildiv(rows_.axes.back().extent, strip)};
     grid.insert(grid.begin(), {sym::Expr::new_index("piece"), pieces.count});
@@ -242,9 +268,17 @@ class ColumnLowering {
                    [&](const Point& row) { write(at(row, replace(strip.element_outputs, known))); });
   }
 
+  void for_each_column(bool peels, const std::function<void(sym::Expr)>& body) {
+    if (!is_in_registers_) return for_each_vector(builder_, column_.name(), 0, width_, peels, body);
+    const sym::Expr lanes = builder_.lanes();
+    builder_.unrolled("vector", sym::floordiv(kColumnsInRegisters, lanes), [&](sym::Expr vector) {
+      builder_.branch(less(vector * lanes, width_), [&] { body(vector * lanes + builder_.lane()); });
+    });
+  }
+
   void write(const Outputs& outputs) {
     builder_.hoist(values_of(outputs), {column_});
-    for_each_vector(builder_, column_.name(), 0, width_, is_unrolled_,
+    for_each_column(is_unrolled_,
                     [&](sym::Expr column) { store(builder_, at(Point{{{column_, column}}}, outputs)); });
   }
 
@@ -254,12 +288,13 @@ class ColumnLowering {
     std::vector<int> memories;
     Values states;
     for (const Value start : reducer.start) {
-      memories.push_back(builder_.allocate(Memory::Space::Private, reducer.name, start.type(),
-                                           strip_of(builder_.variant())));
+      memories.push_back(
+          builder_.allocate(Memory::Space::Private, reducer.name, start.type(),
+                            is_in_registers_ ? kColumnsInRegisters : strip_of(builder_.variant())));
       states.push_back(builder_.read_of(memories.back(), column_));
     }
     const auto for_each_state = [&](bool peels, const std::function<Values(const Point&)>& next) {
-      for_each_vector(builder_, column_.name(), 0, width_, peels, [&](sym::Expr column) {
+      for_each_column(peels, [&](sym::Expr column) {
         Values values = next(Point{{{column_, column}}});
         for (Value& value : values) value = builder_.evaluate(value);
         for (size_t k = 0; k < values.size(); ++k)
@@ -278,6 +313,11 @@ class ColumnLowering {
             std::ranges::copy(at(rows[k], pass.unlinked()[0].terms()), std::back_inserter(terms));
           }
           builder_.hoist(terms, {column_});
+          if (is_in_registers_) {
+            Point start = rows[0];
+            start.coordinates[column_] = 0;
+            fetch_picked_rows(builder_, pass.terms(), down.index, column_, width_, start);
+          }
           const auto add_together = [&] {
             for_each_state(count > 1, [&](const Point& column) {
               for (Point& row : rows) row.coordinates[column_] = column.coordinates.at(column_);
@@ -291,13 +331,16 @@ class ColumnLowering {
                           [&](sym::Expr row) { add_rows(outer, row, 1); });
           };
           // Without a test beside each load, the processor has more of them in flight.
-          unswitch(builder_, count > 1 ? gathers_are_in_bounds(terms, column_) : boolean(true), add_together,
-                   add_singly);
+          const Value is_safe = gathers_are_in_bounds(terms, column_);
+          if (count > 1) return unswitch(builder_, is_safe, add_together, add_singly);
+          unswitch(builder_, is_in_registers_ ? is_safe : boolean(true), add_together, add_together);
         };
     for_each_point(builder_, without_last(inner), {}, [&](const Point& outer) {
-      const int64_t depth = builder_.variant().tile(builder_.variant().tuned("column_rows", 8, {4, 16}), 3);
+      const int64_t depth =
+          is_in_registers_ ? 1
+                           : builder_.variant().tile(builder_.variant().tuned("column_rows", 8, {4, 16}), 3);
       const sym::Expr rest =
-          is_unrolled_ ? builder_.let("rest", down.extent - sym::mod(down.extent, depth)) : 0;
+          is_unrolled_ && depth > 1 ? builder_.let("rest", down.extent - sym::mod(down.extent, depth)) : 0;
       builder_.loop(down.index.name(), 0, rest, depth,
                     [&](sym::Expr first) { add_rows(outer, first, depth); });
       builder_.loop(down.index.name(), rest, down.extent, 1, [&](sym::Expr row) { add_rows(outer, row, 1); });
@@ -309,7 +352,7 @@ class ColumnLowering {
   Builder builder_;
   sym::Expr column_;  // from the strip's left edge, once a task is known
   sym::Expr width_;
-  bool is_unrolled_ = false;
+  bool is_unrolled_ = false, is_in_registers_ = false;
 };
 
 void launch_rows(VariantBuilder& variant, const Rows& rows, bool along_inner, const std::string& role,
@@ -364,6 +407,12 @@ void lower_reduce_cpu(ChoiceBuilder& choice, const plan::Kernel& kernel) {
   if (along_inner)
     choice.add(Contiguous,
                [&](VariantBuilder& variant) { launch_keeping(variant, rows_of(variant, kernel)); });
+  if (!along_inner) {
+    choice.add(Contiguous, [&](VariantBuilder& variant) {
+      const Rows rows = rows_of(variant, kernel);
+      ColumnLowering(variant, rows, "picked").launch_in_registers();
+    });
+  }
   choice.add(Contiguous, whole);
   choice.add(Any, whole);
 }

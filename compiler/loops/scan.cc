@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "compiler/loops/families.h"
+#include "compiler/loops/stream_cpu.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops {
@@ -208,7 +209,9 @@ class SerialScan {
     };
     for_each_state(corner, false, [&](const Point& point, sym::Expr) { return at(point, initial_); });
     const Scan::Axis& axis = kernel_.steps.back();
-    const std::vector<Touch> ahead = upcoming(builder_.variant(), early_reads(), last.index, 0);
+    std::vector<Stream> ahead = streams_in(builder_.variant(), early_reads(), {last});
+    // A strip leaves gaps, so it fetches just its next step.
+    for (Stream& stream : ahead) stream = {stream.tensor, stream.type, stream.offset, boolean(false)};
     for_each_outer_step(corner, 0, [&](const Point& outer) {
       builder_.loop(axis.index.name(), 0, axis.extent, 1, [&](sym::Expr round) {
         for_each_state(at_step(outer, axis, round), builder_.variant().is_contiguous(),

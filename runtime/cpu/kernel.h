@@ -49,9 +49,33 @@ int64_t distance_to_line(const T* address) {
 
 // The element need not exist, so its address is worked out as an integer.
 template <class T>
+TDSL_INLINE uintptr_t address_of(const T* base, int64_t offset) {
+  return reinterpret_cast<uintptr_t>(base) + static_cast<uintptr_t>(offset) * sizeof(T);
+}
+
+template <class T>
 TDSL_INLINE void prefetch(const T* base, int64_t offset) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + static_cast<uintptr_t>(offset) * sizeof(T);
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(address_of(base, offset)), 0, 2);
+}
+
+// The lines of one block fetch those of the next, from its four quarters in turn. A core reads four distant
+// streams about a third faster than one.
+template <class T>
+TDSL_INLINE void prefetch_interleaved(const T* base, int64_t offset) {
+  constexpr uintptr_t kBlock = 64 << 10, kQuarter = kBlock / 4, kLine = 64;
+  const uintptr_t address = address_of(base, offset);
+  const uintptr_t place = (address & 3 * kLine) * (kQuarter / kLine) + address % kBlock / 4;
+  __builtin_prefetch(reinterpret_cast<const void*>((address | (kBlock - 1)) + 1 + place), 0, 2);
+}
+
+// GCC would fold a load into each instruction that uses it, and a register tile would wait for the loads.
+template <class T, int N>
+TDSL_INLINE Vec<T, N> in_register(Vec<T, N> v) {
+#ifndef TDSL_NEON
+  asm("" : "+v"(v.part[0]));
+  if constexpr (Vec<T, N>::kParts == 2) asm("" : "+v"(v.part[1]));
+#endif
+  return v;
 }
 
 // The minimum and maximum of values that are not NaN.

@@ -19,6 +19,15 @@ inline int64_t count_processors(const Cpu& /*target*/) {
 #endif
 }
 
+// Below count_processors(), in work that parallel_for() has shared out.
+inline int64_t thread_number() {
+#ifdef _OPENMP
+  return omp_get_thread_num();
+#else
+  return 0;
+#endif
+}
+
 namespace detail {
 
 using TaskRunner = void (*)(const void* work, int64_t first, int64_t last);

@@ -1,0 +1,58 @@
+"""Compares the CPU's kernels with the reference, with tiles so small that small inputs reach every path."""
+
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+
+SOURCE = Path(__file__).with_name("kernels.tdsl")
+# Whole cache lines in several slabs; odd; few results with a long k; and many rows of one panel.
+SIZES = ["M=70,N=96,K=40", "M=35,N=67,K=21", "M=9,N=24,K=203", "M=131,N=8,K=33"]
+
+
+def tdslc(command, *arguments, threads=3):
+    done = subprocess.run(
+        [os.environ["TDSLC"], command, SOURCE, "--target", "cpu", "--tiny-tiles", *arguments],
+        env=os.environ | {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
+class CpuTest(unittest.TestCase):
+    def run_entry(self, entry, result, threads=3, **inputs):
+        with tempfile.TemporaryDirectory() as folder:
+            for name, values in inputs.items():
+                np.save(f"{folder}/{name}.npy", values)
+            given = [f"{name}={folder}/{name}.npy" for name in inputs]
+            status, text = tdslc("run", "--entry", entry, *given, "-o", folder, threads=threads)
+            return np.load(f"{folder}/{result}.npy") if status == 0 else text
+
+    def test_agrees_with_the_reference(self):
+        for sizes in SIZES:
+            with self.subTest(sizes):
+                status, text = tdslc("test", "--size", sizes)
+                self.assertEqual(status, 0, text)
+
+    def test_pieces_of_k_do_not_depend_on_the_threads(self):
+        random = np.random.default_rng(0)
+        a, b = random.standard_normal((2, 7, 500)), random.standard_normal((2, 9, 500))
+        one, five = (self.run_entry("streamed", "c", threads, a=a, b=b) for threads in (1, 5))
+        np.testing.assert_allclose(one, np.einsum("hmk,hnk->mhn", a, b), atol=1e-12)
+        np.testing.assert_array_equal(one, five)
+
+    def test_fetching_ahead_leaves_a_bad_subscript_to_its_own_turn(self):
+        ids = np.zeros((4, 11), np.int32)
+        ids[1, 2], ids[1, 5] = 77, -(2**31)
+        table, weight = np.ones((3, 16), np.float32), np.ones((4, 11), np.float32)
+        text = self.run_entry("bags", "y", table=table, ids=ids, weight=weight)
+        self.assertRegex(text, r"77 .*'table'")
+
+
+if __name__ == "__main__":
+    unittest.main()
