@@ -1,4 +1,4 @@
-"""Builds programs for the GPU, checks each result against PyTorch's, and times both."""
+"""Builds programs, checks each result against PyTorch's, and times both."""
 
 import argparse
 import ctypes
@@ -7,6 +7,7 @@ import math
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+
+sys.path.append(str(Path(__file__).with_name("race")))
+from peers import reuse_freed_memory
 
 TYPES = {
     "bf16": (torch.bfloat16, "tdsl::bf16"),
@@ -27,12 +31,12 @@ TYPES = {
 TOLERANCES = {"bf16": 2**-6, "f16": 2**-9, "f32": 2e-5, "f64": 1e-13, "i32": 0.0}
 
 CALLER = """
-#include "program.tdsl.cu"
+#include "program.tdsl.{suffix}"
 extern "C" size_t scratch_bytes(int64_t** shapes) {{
-  return program::f_sizes(tdsl::Cuda{{}}, {extents}).scratch_bytes;
+  return program::f_sizes(tdsl::{target}{{}}, {extents}).scratch_bytes;
 }}
 extern "C" int call(int64_t** shapes, void** data, CUstream_st* stream, void* scratch, size_t bytes) {{
-  return program::f(tdsl::Cuda{{stream, {{scratch, bytes}}}}, {views}).ok() ? 0 : 1;
+  return program::f(tdsl::{target}{{{stream}{{scratch, bytes}}}}, {views}).ok() ? 0 : 1;
 }}
 """
 
@@ -51,19 +55,22 @@ class Case:
         inputs, results = ", ".join(typed[: -self.results]), ", ".join(typed[-self.results :])
         return f"export def f({inputs}) -> ({results}) {{\n{self.body}\n}}\n"
 
-    def caller(self) -> str:
+    def caller(self, target: str) -> str:
         extents, views = [], []
         for place, (_, kind, shape) in enumerate(self.parameters):
             extents.append("{" + ", ".join(f"shapes[{place}][{axis}]" for axis in range(len(shape))) + "}")
             views.append(f"{{static_cast<{TYPES[kind][1]}*>(data[{place}]), {extents[-1]}}}")
-        return CALLER.format(extents=", ".join(extents[: -self.results]), views=", ".join(views))
+        suffix, stream = ("cu", "stream, ") if target == "cuda" else ("cc", "")
+        return CALLER.format(suffix=suffix, target=target.title(), stream=stream, extents=", ".join(extents[: -self.results]), views=", ".join(views))
 
-    def random_tensors(self) -> list[torch.Tensor]:
+    def random_tensors(self, target: str) -> list[torch.Tensor]:
         tensors = []
         for _, kind, shape in self.parameters:
             extents = [self.sizes[extent] if isinstance(extent, str) else extent for extent in shape]
-            values = torch.randn(extents, device="cuda") * (20 if kind == "i8" else 1)
-            tensors.append(values.to(TYPES[kind][0]))
+            # They repeat with a prime period, as a CPU takes longer to draw all than to contract them.
+            period = torch.randn(1_000_003, device=target) * (20 if kind == "i8" else 1)
+            count = math.prod(extents)
+            tensors.append(period.to(TYPES[kind][0]).repeat(count // len(period) + 1)[:count].view(extents))
         return tensors
 
 
@@ -72,7 +79,18 @@ def command_line(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("tdslc", type=lambda path: Path(path).absolute())
     parser.add_argument("--only", default="", help="a regular expression for the cases' names")
     parser.add_argument("--symbolic", action="store_true", help="compile for all sizes, not just these")
+    parser.set_defaults(target="cuda")
     return parser
+
+
+def prepare(target: str) -> None:
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cuda.matmul.allow_tf32 = False
+    if target == "cuda":
+        torch.cuda.set_stream(torch.cuda.Stream())
+    else:
+        reuse_freed_memory()
+        torch.zeros(1920 << 20, dtype=torch.uint8)  # so that no call is the first to touch a page
 
 
 def flags_of(args: argparse.Namespace, case: Case) -> list[str]:
@@ -85,18 +103,21 @@ def library_of(args: argparse.Namespace, case: Case, root: Path) -> Path:
 
 
 def build(args: argparse.Namespace, case: Case, root: Path) -> float:
-    """Gives the seconds that nvcc took."""
+    """Gives the seconds that the C++ compiler took."""
     folder = library_of(args, case, root).parent
     folder.mkdir()
     (folder / "program.tdsl").write_text(case.source())
-    (folder / "caller.cu").write_text(case.caller())
-    command = [args.tdslc, "program.tdsl", "--target", "cuda", "-o", ".", *flags_of(args, case)]
+    caller = folder / ("caller.cu" if args.target == "cuda" else "caller.cc")
+    caller.write_text(case.caller(args.target))
+    command = [args.tdslc, "program.tdsl", "--target", args.target, "-o", ".", *flags_of(args, case)]
     subprocess.run(command, cwd=folder, check=True)
-    major, minor = torch.cuda.get_device_capability()
-    arch = f"{major}{minor}{'a' if major == 9 else ''}"
-    flags = ["-std=c++17", "-shared", "-Xcompiler=-fPIC", f"-gencode=arch=compute_{arch},code=sm_{arch}"]
+    compiler = ["c++", "-fPIC", "-O2", "-march=native", "-fopenmp"]
+    if args.target == "cuda":
+        major, minor = torch.cuda.get_device_capability()
+        arch = f"{major}{minor}{'a' if major == 9 else ''}"
+        compiler = ["nvcc", "-Xcompiler=-fPIC", f"-gencode=arch=compute_{arch},code=sm_{arch}"]
     start = time.monotonic()
-    subprocess.run(["nvcc", *flags, "-I..", "caller.cu", "-o", "f.so"], cwd=folder, check=True)
+    subprocess.run([*compiler, "-std=c++17", "-shared", "-I..", caller.name, "-o", "f.so"], cwd=folder, check=True)
     return time.monotonic() - start
 
 
@@ -106,7 +127,7 @@ def build_all(args: argparse.Namespace, cases: list[Case], root: Path) -> None:
     distinct = {library_of(args, case, root): case for case in cases}.values()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         seconds = list(pool.map(lambda case: build(args, case, root), distinct))
-    print(f"{len(seconds)} programs; nvcc took at most {max(seconds, default=0):.1f} s", flush=True)
+    print(f"{len(seconds)} programs; the slowest compiled in {max(seconds, default=0):.1f} s", flush=True)
 
 
 def microseconds(call: Callable[[], object]) -> float:
@@ -129,12 +150,22 @@ def microseconds(call: Callable[[], object]) -> float:
     return statistics.median(elapsed(graph.replay) for _ in range(3)) / repeats
 
 
-class Call:
-    """A built case on random arguments. Needs a current stream other than the default."""
+def cpu_microseconds(call: Callable[[], object], first_seconds: float) -> float:
+    """The least of five calls, or of as many as start within half a second. The first has been made."""
+    seconds = [first_seconds]
+    while len(seconds) < 5 and sum(seconds) < 0.5:
+        start = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - start)
+    return 1e6 * min(seconds)
 
-    def __init__(self, case: Case, path: Path) -> None:
+
+class Call:
+    """A built case on random arguments. A GPU needs a current stream other than the default."""
+
+    def __init__(self, case: Case, path: Path, target: str = "cuda") -> None:
         self.case = case
-        self.tensors = case.random_tensors()
+        self.tensors = case.random_tensors(target)
         self.inputs = self.tensors[: -case.results]
         self.shapes = [(ctypes.c_int64 * tensor.dim())(*tensor.shape) for tensor in self.tensors]
         pointers = ctypes.c_void_p * len(self.tensors)
@@ -142,12 +173,12 @@ class Call:
         self.arguments = [shapes, pointers(*[tensor.data_ptr() for tensor in self.tensors])]
         library = ctypes.CDLL(str(path))
         library.scratch_bytes.restype = ctypes.c_size_t
-        self.scratch = torch.empty(library.scratch_bytes(shapes), dtype=torch.uint8, device="cuda")
+        self.scratch = torch.zeros(library.scratch_bytes(shapes), dtype=torch.uint8, device=target)
         self.function = library.call
         self.function.argtypes = [*[ctypes.c_void_p] * 4, ctypes.c_size_t]
 
     def ours(self) -> None:
-        stream = torch.cuda.current_stream().cuda_stream
+        stream = torch.cuda.current_stream().cuda_stream if self.scratch.is_cuda else None
         if self.function(*self.arguments, stream, self.scratch.data_ptr(), len(self.scratch)):
             raise RuntimeError(f"{self.case.name}: the call failed")
 
@@ -156,14 +187,25 @@ class Call:
         return results if isinstance(results, tuple) else (results,)
 
     def is_right(self) -> bool:
+        start = time.perf_counter()
         self.ours()
-        for place, wanted in enumerate(self.peer(), len(self.inputs)):
+        middle = time.perf_counter()
+        results = self.peer()
+        self.first_seconds = (middle - start, time.perf_counter() - middle)
+        for place, wanted in enumerate(results, len(self.inputs)):
             name, kind, _ = self.case.parameters[place]
-            error = float((self.tensors[place].double() - wanted).abs().max() / wanted.abs().max())
+            error = float((self.tensors[place] - wanted).abs_().max() / wanted.abs().max())
             if not error <= TOLERANCES[kind]:
                 print(f"{self.case.name:42} {name} is WRONG by {error:.2g}")
                 return False
         return True
+
+    def times(self) -> tuple[float, float]:
+        """Ours and the peer's, in microseconds. It follows is_right()."""
+        if self.scratch.is_cuda:
+            return microseconds(self.ours), microseconds(self.peer)
+        ours, peer = self.first_seconds
+        return cpu_microseconds(self.ours, ours), cpu_microseconds(self.peer, peer)
 
 
 def report(suite: str, results: list[float | None]) -> bool:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Races contractions against PyTorch (cuBLAS and cuDNN) on a GPU, and checks each result against it."""
+"""Races contractions against PyTorch (cuBLAS, cuDNN or a CPU's BLAS), and checks each result against it."""
 
 import re
 import sys
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from against_torch import Call, Case, build_all, command_line, library_of, microseconds, report
+from against_torch import Call, Case, build_all, command_line, library_of, prepare, report
 
 
 def einsum(name: str, notation: str, kind: str, sizes: dict[str, int]) -> Case:
@@ -120,7 +120,7 @@ def race(call: Call) -> float | None:
     """The speed-up, or None if the result is wrong."""
     if not call.is_right():
         return None
-    time, peer = microseconds(call.ours), microseconds(call.peer)
+    time, peer = call.times()
     scratch = len(call.scratch) / sum(tensor.nbytes for tensor in call.inputs)
     print(
         f"{call.case.name:42}{time:10.1f} us {peer:10.1f} us {peer / time:6.2f}x; "
@@ -133,10 +133,9 @@ def race(call: Call) -> float | None:
 def main() -> int:
     parser = command_line(__doc__)
     parser.add_argument("suites", nargs="+", help=f"{', '.join(SUITES)}, or the path of a TCCG table")
+    parser.add_argument("--target", choices=["cpu", "cuda"], default="cuda")
     args = parser.parse_args()
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.cuda.set_stream(torch.cuda.Stream())
+    prepare(args.target)
 
     suites = {name: SUITES[name]() if name in SUITES else tccg(Path(name)) for name in args.suites}
     suites = {
@@ -146,7 +145,7 @@ def main() -> int:
         root = Path(folder)
         build_all(args, [case for cases in suites.values() for case in cases], root)
         verdicts = [
-            report(name, [race(Call(case, library_of(args, case, root))) for case in cases])
+            report(name, [race(Call(case, library_of(args, case, root), args.target)) for case in cases])
             for name, cases in suites.items()
         ]
     return 0 if all(verdicts) else 1

@@ -153,6 +153,10 @@ void NativeCall::finish() {
 
 Arrays NativeCall::outputs() {
   finish();
+  return outputs_despite_faults();
+}
+
+Arrays NativeCall::outputs_despite_faults() {
   const tensor::Function& function = program_.function_;
   Arrays outputs;
   const auto fetch = [&](const std::string& name, tensor::TensorId id, const harness::Argument& argument) {

@@ -42,6 +42,7 @@ class NativeCall {
   void finish();
   // The results and the inouts.
   Arrays outputs();
+  Arrays outputs_despite_faults();
 
  private:
   void* allocate(size_t bytes, std::byte filling);

@@ -8,71 +8,102 @@
 #include "compiler/base/error.h"
 #include "compiler/driver/engines.h"
 #include "compiler/driver/native.h"
+#include "compiler/driver/trace_probes.h"
 #include "compiler/interpret/interpret.h"
+#include "compiler/interpret/sizes.h"
 
 namespace tdslc::driver {
 namespace {
 
-struct Values {
-  std::string text;
-  bool has_nan = false;
+// The fields of a Probe.
+struct Sighting {
+  Number lowest = INFINITY, highest = -INFINITY;
+  int64_t nans = 0, first_nan = 0, rounds = 0;
 };
 
-Values describe_values(const Array& array) {
-  const Type part = part_of(array.type);
-  long double lowest = INFINITY, highest = -INFINITY;
-  int64_t first_nan = -1, nans = 0;
+// `local` has a type and a shape, but need have no elements.
+std::string describe_values(const Array& local, const Sighting& seen) {
+  if (element_count(local) == 0) return "empty";
+  if (local.shape.empty()) return format_number(local.type, seen.lowest);
+  const Type part = part_of(local.type);
+  std::string text = seen.nans == element_count(local)
+                         ? "no numbers"
+                         : fmt::format("{}{} to {}", is_complex(local.type) ? "magnitudes " : "",
+                                       format_number(part, seen.lowest), format_number(part, seen.highest));
+  if (seen.nans > 0)
+    text += fmt::format("; {} NaN, the first at {}", seen.nans, format_position(local, seen.first_nan));
+  return text;
+}
+
+std::string line_of(const std::string& name, const tensor::Origin& origin, const Array& local, const Sighting& seen) {
+  return fmt::format("line {:<4} {:<12} {:<20} {}{}\n", origin.location.line, name, format_type(local),
+                     describe_values(local, seen), seen.rounds > 1 ? fmt::format(" (round {})", seen.rounds) : "");
+}
+
+Sighting sighting_of(const Array& array, int64_t rounds) {
+  Sighting seen = {.rounds = rounds};
   for (int64_t at = 0; at < element_count(array); ++at) {
     const Number cell = element(array, at);
     const long double value = is_complex(array.type) ? std::abs(cell) : cell.real();
     if (std::isnan(cell.real()) || std::isnan(cell.imag())) {
-      if (nans++ == 0) first_nan = at;
+      if (seen.nans++ == 0) seen.first_nan = at;
     } else {
-      lowest = std::min(lowest, value);
-      highest = std::max(highest, value);
+      seen.lowest = std::min(seen.lowest.real(), value);
+      seen.highest = std::max(seen.highest.real(), value);
     }
   }
-  if (element_count(array) == 0) return {"empty"};
-  if (array.shape.empty()) return {format_elements(array), nans > 0};
-  std::string text = nans == element_count(array)
-                         ? "no numbers"
-                         : fmt::format("{}{} to {}", is_complex(array.type) ? "magnitudes " : "",
-                                       format_number(part, lowest), format_number(part, highest));
-  if (nans > 0) text += fmt::format("; {} NaN, the first at {}", nans, format_position(array, first_nan));
-  return {text, nans > 0};
+  if (array.shape.empty()) seen.lowest = element(array, 0);
+  return seen;
 }
 
-// What one statement left in one local: in a loop's last round, or in the first that made a NaN.
-struct Sighting {
-  std::string line;
-  int64_t rounds = 0;
-  bool has_nan = false;
-};
-
-void print_locals(const tensor::Function& function, const Arrays& arguments) {
-  std::vector<Sighting> sightings;
-  std::map<const tensor::Tensor*, size_t> places;
-  const interpret::Trace trace = [&](const tensor::Tensor& local, const tensor::Origin& origin,
-                                     const Array& array) {
-    const auto [place, is_new] = places.emplace(&local, sightings.size());
-    Sighting& sighting = is_new ? sightings.emplace_back() : sightings[place->second];
-    if (sighting.has_nan) return;
-    const Values values = describe_values(array);
-    sighting.line = fmt::format("line {:<4} {:<12} {:<20} {}", origin.location.line, local.name,
-                                format_type(array), values.text);
-    if (++sighting.rounds > 1) sighting.line += fmt::format(" (round {})", sighting.rounds);
-    sighting.has_nan = values.has_nan;
-  };
-  const auto print = [&] {
-    for (const Sighting& sighting : sightings) fmt::print("{}\n", sighting.line);
-  };
+// What led to a fault is what one wants to see.
+void print_after(const std::function<void()>& run, const std::function<void()>& print) {
   try {
-    interpret::run(function, arguments, &trace);
+    run();
   } catch (const UserError&) {
-    print();  // what led to the fault is what one wants to see
+    print();
     throw;
   }
   print();
+}
+
+void print_locals_of_reference(const tensor::Function& function, const Arrays& arguments) {
+  std::vector<std::pair<Sighting, std::string>> lines;
+  std::map<const tensor::Tensor*, size_t> places;
+  const interpret::Trace trace = [&](const tensor::Tensor& local, const tensor::Origin& origin,
+                                     const Array& array) {
+    const auto [place, is_new] = places.emplace(&local, lines.size());
+    auto& [seen, line] = is_new ? lines.emplace_back() : lines[place->second];
+    if (seen.nans > 0) return;
+    seen = sighting_of(array, seen.rounds + 1);
+    line = line_of(local.name, origin, array, seen);
+  };
+  print_after([&] { interpret::run(function, arguments, &trace); },
+              [&] {
+                for (const auto& [seen, line] : lines) fmt::print("{}", line);
+              });
+}
+
+void print_locals_of_target(tensor::Function function, const Arrays& arguments, const Options& options) {
+  const interpret::Sizes sizes = interpret::bind_sizes(function, arguments);
+  const std::vector<Probe> probes = add_probes(function);
+  // Each probe is a reduction, which at fixed sizes takes one variant and not five.
+  CompileOptions compile = {.fixed_sizes = options.fixed_sizes, .deterministic = options.deterministic};
+  for (const auto& [size, value] : sizes) compile.fixed_sizes.emplace(size.name(), value);
+  const NativeProgram program(function, lowered(function, target_of(options.target), compile));
+  NativeCall call(program, arguments);
+  const auto print = [&] {
+    const Arrays results = call.outputs_despite_faults();
+    for (const Probe& probe : probes) {
+      const auto field = [&](Probe::Field which) { return element(results.at(probe.results[which]), 0); };
+      const auto count = [&](Probe::Field which) { return static_cast<int64_t>(field(which).real()); };
+      const Sighting seen = {field(Probe::Lowest), field(Probe::Highest), count(Probe::Nans), count(Probe::FirstNan), count(Probe::Rounds)};
+      const tensor::Tensor& local = function.tensors[probe.local];
+      if (seen.rounds > 0)
+        fmt::print("{}", line_of(local.name, probe.origin, {local.type, interpret::shape_of(local, sizes)}, seen));
+    }
+  };
+  print_after([&] { call.run(); call.finish(); }, print);
 }
 
 void print_kernels(const tensor::Function& function, const Arrays& arguments, const Options& options) {
@@ -106,9 +137,10 @@ void print_kernels(const tensor::Function& function, const Arrays& arguments, co
 }  // namespace
 
 void print_trace(const tensor::Function& function, const Arrays& arguments, const Options& options) {
-  print_locals(function, arguments);
-  if (options.target != Engine::Ref && options.target != Engine::CudaSim)
-    print_kernels(function, arguments, options);
+  if (options.target == Engine::Ref || options.target == Engine::CudaSim)
+    return print_locals_of_reference(function, arguments);
+  print_locals_of_target(function, arguments, options);
+  print_kernels(function, arguments, options);
 }
 
 }  // namespace tdslc::driver

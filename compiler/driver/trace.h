@@ -7,8 +7,7 @@
 
 namespace tdslc::driver {
 
-// Prints each local's shape, range of values and first NaN, as the reference computes them; then the time of
-// each kernel on the target.
+// Prints each local's shape, range of values and first NaN; then the time of each kernel on the target.
 void print_trace(const tensor::Function& function, const Arrays& arguments, const Options& options);
 
 }  // namespace tdslc::driver

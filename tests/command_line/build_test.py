@@ -16,6 +16,21 @@ int main() {
   return status.ok() && y[0] == 3 && y[1] == 6 ? 0 : 1;
 }
 """
+TRACED = """
+export def f(x: f32[M, N]) -> (y: f32[M, N]) {
+  large[i, j] = x[i, j] > 6
+  z[i, j] = complex(3 * x[i, j], 4 * x[i, j])
+  corner = z[0, 0]
+  y = x
+  repeat outer in 0..3 {
+    repeat inner in 0..2 {
+      root = sqrt(y)
+      y = y - 1
+    }
+  }
+  repeat never in 0..M - 2 { y = 2 * y }
+}
+"""
 LOOKUPS = """
 export def gather(x: f32[N], at: i32[M]) -> (y: f32[M]) { y[i] = x[at[i] + 1] }
 export def rows(starts: i64[R + 1], values: f64[Z]) -> (y: f64[R]) {
@@ -91,6 +106,16 @@ class Run(TdslcCase):
             self.assertRegex(printed, r"line 2 +root +f32\[4\] +2 to 3; 2 NaN, the first at \[1\]")
             self.assertTrue(printed.endswith("y: f32 = nan\n"), printed)
         self.assertRegex(printed, r"kernel .* [\d.]+ us")
+
+    def test_a_target_traces_loops_and_types_as_the_reference_does(self):
+        self.write("f.tdsl", TRACED)
+        given = ["run", "f.tdsl", "x=[[9, 2], [5, 7]]", "--trace", "--target"]
+        reference, target = (
+            [line for line in self.succeeds(*given, target).splitlines() if line.startswith("line")]
+            for target in ("ref", "cpu")
+        )
+        self.assertRegex("\n".join(reference), r"root +f32\[2, 2\] .*1 NaN, the first at \[0, 1\] \(round 4\)")
+        self.assertEqual(target, reference)
 
 
 class TestAndBench(TdslcCase):
