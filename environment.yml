@@ -31,6 +31,7 @@ dependencies:
   - opencl-headers
   - python=3.12
   - numpy=2
+  - scikit-learn=1 # the data of examples/digits
   # Linters
   - clang-tools=20.1.8
   - clang-20=20.1.8 # the intrinsics' headers, which clang-tidy needs

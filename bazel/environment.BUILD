@@ -4,6 +4,7 @@ exports_files([
     "antlr/antlr.jar",
     "java.sh",
     "nvcc.sh",
+    "python.sh",
 ])
 
 cc_library(

@@ -64,6 +64,7 @@ def _environment_impl(ctx):
     ctx.file("fmt/format.cc", _FMT_SOURCE)
     for tool, command in {
         "java.sh": "'{0}/bin/java'",
+        "python.sh": "'{0}/bin/python3'",
         "nvcc.sh": "'{0}/bin/nvcc' -ccbin '{0}/bin/x86_64-conda-linux-gnu-g++'",
     }.items():
         ctx.file(tool, "#!/bin/sh\nexec {} \"$@\"\n".format(command.format(prefix)), executable = True)

@@ -87,21 +87,32 @@ def einsum_cases(einsum: Call) -> dict[str, Call]:
     }
 
 
-def run_torch(target: str, names: list[str]) -> None:
+def start_torch(target: str) -> None:
     import torch
-    import torch.nn.functional as F
     from torch._inductor.cpu_vec_isa import pick_vec_isa
-    from torch.nn.attention import SDPBackend, sdpa_kernel
-    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
     if target == "cpu" and not pick_vec_isa():
         sys.exit("torch.compile would emit scalar code, which is no fair peer: see benchmarks/README.md")
+    torch.backends.cudnn.benchmark = True
+
+
+def torch_inputs(name: str, target: str) -> list[Array]:
+    import torch
 
     def make(shape: tuple[int, ...], kind: int | str) -> Array:
         if isinstance(kind, int):
             return torch.randint(kind, shape, device=target)
         scale = 30 if kind == "int8" else 1
         return (torch.randn(shape, device=target) * scale).to(getattr(torch, kind))
+
+    return [make(*spec) for spec in inputs(name, target)]
+
+
+def torch_cases(target: str) -> dict[str, Call]:
+    import torch
+    import torch.nn.functional as F
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
     def add_rmsnorm(x: Array, r: Array, w: Array) -> tuple[Array, ...]:
         h = x + r
@@ -119,12 +130,6 @@ def run_torch(target: str, names: list[str]) -> None:
 
         return associative_scan(lambda p, q: (p[0] * q[0], p[1] * q[0] + q[1]), (a, b), dim=1)[1]
 
-    def recurrence_by_steps(a: Array, b: Array) -> Array:
-        h = b.clone()
-        for before, factor, now in zip(h.unbind(1), a.unbind(1)[1:], h.unbind(1)[1:], strict=False):
-            now.addcmul_(factor, before)
-        return h
-
     def attention(q: Array, k: Array, v: Array) -> Array:
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION if target == "cuda" else SDPBackend.FLASH_ATTENTION):
             return F.scaled_dot_product_attention(q, k, v, is_causal=True)
@@ -140,19 +145,11 @@ def run_torch(target: str, names: list[str]) -> None:
         scores = 50 * torch.tanh(q @ k.mT * (128**-0.5 / 50))
         return scores.masked_fill((back < 0) | (back >= 1024), -torch.inf).softmax(-1) @ v
 
-    def graph_of(call: Call, repeats: int) -> Call:
-        call()
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            for _ in range(repeats):
-                call()
-        return graph.replay
-
     length, segments = sizes("attention_cap", target)["L"], sizes("segment_sum", target)["S"]
     window = create_block_mask(
         lambda b, h, i, j: (j <= i) & (i - j < 1024), None, None, length, length, target
     )
-    cases: dict[str, Call] = einsum_cases(torch.einsum) | {
+    return einsum_cases(torch.einsum) | {
         "bias_gelu": lambda x, b: F.gelu(x + b, approximate="tanh"),
         "softmax": lambda x: x.softmax(1),
         "softmax_wide": lambda x: x.softmax(1),
@@ -174,11 +171,31 @@ def run_torch(target: str, names: list[str]) -> None:
         "kmeans": lambda x, c: ((c.float() ** 2).sum(1) - 2 * (x @ c.T)).argmin(1),
         "gauss_sum": lambda x, y, b: (torch.exp(-((x[:, None] - y[None]) ** 2).sum(2)) * b).sum(1),
     }
-    torch.backends.cudnn.benchmark = True
+
+
+def run_torch(target: str, names: list[str]) -> None:
+    import torch
+
+    def recurrence_by_steps(a: Array, b: Array) -> Array:
+        h = b.clone()
+        for before, factor, now in zip(h.unbind(1), a.unbind(1)[1:], h.unbind(1)[1:], strict=False):
+            now.addcmul_(factor, before)
+        return h
+
+    def graph_of(call: Call, repeats: int) -> Call:
+        call()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            for _ in range(repeats):
+                call()
+        return graph.replay
+
+    start_torch(target)
+    cases = torch_cases(target)
     too_big_for_eager = {"gauss_sum", "attention_cap", "recurrence"} if target == "cuda" else set()
     eager: dict[str, Call] = cases | {"recurrence": recurrence_by_steps}
     for name in names:
-        args = [make(*spec) for spec in inputs(name, target)]
+        args = torch_inputs(name, target)
         peers = {} if name in too_big_for_eager else {"eager": eager[name]}
         peers["compile"] = torch.compile(cases[name], mode="max-autotune-no-cudagraphs", dynamic=False)
         for peer, fn in peers.items():

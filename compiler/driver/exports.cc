@@ -64,6 +64,14 @@ check::Checked load_text(const Options& options, std::string text) {
   return accepted(check::check_text(options.file, std::move(text), check_options(options)), options);
 }
 
+std::optional<tensor::Function> load_primal(const Options& options, const std::string& name) {
+  check::CheckOptions only = check_options(options);
+  only.entry = name;
+  only.with_primals = true;
+  check::Checked checked = check::check_file(options.file, only);
+  return checked.primals.contains(name) ? std::optional(std::move(checked.primals.at(name))) : std::nullopt;
+}
+
 std::vector<tensor::Function> load_exports(const Options& options) { return load_file(options).exports; }
 
 std::vector<tensor::Function> load_some_exports(const Options& options) {

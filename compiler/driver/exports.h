@@ -1,6 +1,8 @@
 // The exports that a command line names, checked.
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "compiler/check/check.h"
@@ -15,6 +17,8 @@ std::vector<tensor::Function> load_exports(const Options& options);
 check::Checked load_file(const Options& options);
 // As if the file held `text`.
 check::Checked load_text(const Options& options, std::string text);
+// What the export of that name differentiates, if it is a `vjp` or a `grad`.
+std::optional<tensor::Function> load_primal(const Options& options, const std::string& name);
 // Refuses a file without exports.
 std::vector<tensor::Function> load_some_exports(const Options& options);
 // Refuses a file with several, unless --entry chooses.

@@ -34,8 +34,8 @@ const Loops& Cotangents::cell_of(TensorId tensor, const std::vector<Value>& subs
   const auto [found, is_new] = cells_.try_emplace(tensor);
   const std::vector<sym::Expr>& shape = writer_.function.tensors[tensor].shape;
   for (size_t axis = 0; is_new && axis < shape.size(); ++axis) {
-    const sym::Expr subscript = subscripts.empty() ? 0 : subscripts[axis].as_index().value_or(0);
-    const std::string name = subscript.is_variable() && subscript.uses_indices() ? subscript.name() : "i";
+    const bool is_named = !subscripts.empty() && !subscripts[axis].free_indices().empty();
+    const std::string name = is_named ? subscripts[axis].free_indices().front().name() : "i";
     found->second.push_back({sym::Expr::new_index(name), index(0), index(shape[axis])});
   }
   return found->second;

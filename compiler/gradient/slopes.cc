@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "compiler/gradient/gradient.h"
+#include "compiler/tensor/foreign.h"
 
 namespace tdslc::gradient {
 
@@ -65,7 +66,7 @@ Value times_slope(Value g, Op op, Value x, Value y) {
     case Op::Erf: return g * (of(2 * std::numbers::inv_sqrtpi) * call(Op::Exp, -(x * x)));
     case Op::Erfc: return -(g * (of(2 * std::numbers::inv_sqrtpi) * call(Op::Exp, -(x * x))));
     case Op::Lgamma: return g * digamma(x);
-    default: throw Obstacle{"an imported function"};
+    default: throw InternalError("no slope is known for " + std::string(name_of(op)));
   }
   // clang-format on
 }
@@ -160,8 +161,10 @@ Shares shares_of(Value node, Value result, const Adjoint& adjoint) {
     case Op::Checked:
       // The gradient reports a subscript out of range, as the function does.
       return {{node[0], adjoint.only_where(checked(boolean(true), node[1], node[2], node.id()))}};
-    case Op::Select:
-      return {{node[1], adjoint.only_where(node[0])}, {node[2], adjoint.only_where(negated(node[0]))}};
+    case Op::Foreign:
+ throw Obstacle{"the C++ function '" + foreign_function(node.id()).name + "'"};
+ case Op::Select:
+ return {{node[1], adjoint.only_where(node[0])}, {node[2], adjoint.only_where(negated(node[0]))}};
     case Op::Cast:
       return {{node[0], adjoint.with_finite_slope(cast(widened(node[0].type()), g))}};
     case Op::Tf32:

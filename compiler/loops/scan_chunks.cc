@@ -80,13 +80,19 @@ struct Recurrence {
 std::optional<Recurrence> as_recurrence(const plan::Kernel& kernel) {
   constexpr size_t kDeepestStep = 200;
   const Value value = kernel.outputs[0].value;
-  if (kernel.outputs.size() != 1 || kernel.steps.size() != 1 || widened(value.type()) != value.type() ||
+  if (kernel.steps.size() != 1 || widened(value.type()) != value.type() ||
       is_complex(value.type()) || value.has_reductions() || postorder(value).size() > kDeepestStep) {
     return std::nullopt;
   }
+  // Further outputs may follow from this step's state.
+  for (const plan::Output& follower : std::span(kernel.outputs).subspan(1)) {
+    const auto looks_back = [&](Value read) { return classify_scan_read(kernel, read) > plan::ScanRead::ThisStep; };
+    if (follower.value.has_reductions() || follower.subscripts != kernel.outputs[0].subscripts || std::ranges::any_of(reads_in(follower.value), looks_back))
+      return std::nullopt;
+  }
   Values own = reads_in(value);
   std::erase_if(own, [&](Value read) { return classify_scan_read(kernel, read) == plan::ScanRead::Input; });
-  if (own.size() != 1 || classify_scan_read(kernel, own[0]) != plan::ScanRead::PreviousStep)
+  if (own.size() != 1 || own[0].id() != kernel.outputs[0].tensor || classify_scan_read(kernel, own[0]) != plan::ScanRead::PreviousStep)
     return std::nullopt;
   for (const Op op : {Op::Add, Op::Max, Op::Min, Op::And, Op::Or, Op::Xor}) {
     const bool is_logic = op >= Op::And;
@@ -281,6 +287,21 @@ class StepTable {
   std::vector<TensorId> tensors_;
 };
 
+// The outputs that are stored, given the first one's value.
+Outputs outputs_from(Value state, const Outputs& outputs) {
+  std::map<TensorId, Value> known;
+  const auto inline_known = [&](Value node) {
+    return node.op() == Op::Read && known.contains(node.id()) ? known.at(node.id()) : node;
+  };
+  Outputs stored;
+  for (plan::Output output : outputs) {
+    output.value = known.empty() ? state : rewrite(output.value, inline_known, &Value::has_reads);
+    known[output.tensor] = output.value;
+    if (output.is_stored) stored.push_back(output);
+  }
+  return stored;
+}
+
 void launch_chunks(VariantBuilder& variant, const plan::Kernel& kernel, Recurrence recurrence,
                    bool uses_warps) {
   const Scan::Axis& axis = kernel.steps[0];
@@ -303,8 +324,7 @@ void launch_chunks(VariantBuilder& variant, const plan::Kernel& kernel, Recurren
                          number(type, std::numeric_limits<double>::quiet_NaN()));
   }
   const Point in_order{{{axis.index, axis.reverse ? axis.extent - 1 - axis.index : axis.index}}};
-  plan::Output output = at(in_order, kernel.outputs[0]);
-  output.value = step[kTerm];
+  const Outputs outputs = at(in_order, kernel.outputs);
   Sweep sweep{.lanes = kernel.axes,
               .position = {axis.index, axis.extent},
               .step = at(in_order, step),
@@ -313,7 +333,7 @@ void launch_chunks(VariantBuilder& variant, const plan::Kernel& kernel, Recurren
   const int64_t group = uses_warps ? kWarp : 1;
   const int64_t width =
       uses_warps && !axis.reverse
-          ? choose_gpu_lanes(variant, touches_of(variant, step, {output}), {sweep.position}, sweep.position)
+          ? choose_gpu_lanes(variant, touches_of(variant, step, outputs_from(step[kTerm], outputs)), {sweep.position}, sweep.position)
           : 1;
   const int64_t unit = group * width * SweepLowering::depth_of(variant) * variant.tile(4, 1);
   const sym::Expr wanted = sym::max(
@@ -347,10 +367,7 @@ void launch_chunks(VariantBuilder& variant, const plan::Kernel& kernel, Recurren
   sweep.start = Algebra::chosen(follows, prefixes.read_at(sweep.chunk.index - 1, follows),
                                 recurrence.algebra.identity());
   sweep.at_the_end = {};
-  sweep.at_each_position = [&](const Step& prefix) {
-    output.value = prefix[kTerm];
-    return Outputs{output};
-  };
+  sweep.at_each_position = [&](const Step& prefix) { return outputs_from(prefix[kTerm], outputs); };
   SweepLowering(variant, recurrence.algebra, sweep, group, width, "chunks").launch(1);
   if (may_overflow)
     launch_serial_scan(variant, kernel, "again",

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compiler/optimize/passes.h"
 #include "compiler/optimize/walk.h"
 #include "compiler/tensor/traverse.h"
@@ -15,10 +17,14 @@ class Merger {
   using Key = std::pair<Value, std::vector<sym::Expr>>;
 
   void merge(Body& body, std::map<Key, TensorId> seen) {
-    for (Statement& statement : body) {
+    std::vector<const Scan*> scans;
+ for (Statement& statement : body) {
       for (Value* value : values_of(statement)) *value = redirect(*value, first_of_);
       if (auto* repeat = std::get_if<Repeat>(&statement)) merge(repeat->body, seen);
-      const auto* definition = std::get_if<Definition>(&statement);
+      if (const auto* scan = std::get_if<Scan>(&statement)) {
+ if (std::ranges::none_of(scans, [&](const Scan* first) { return merge(*scan, *first); })) scans.push_back(scan);
+ }
+ const auto* definition = std::get_if<Definition>(&statement);
       if (definition == nullptr) continue;
       const Tensor& tensor = function_.tensors[definition->tensor];
       if (tensor.storage != Storage::Free) continue;
@@ -32,6 +38,26 @@ class Merger {
   }
 
  private:
+  // Has later statements read the first scan's tensors, if the two compute the same.
+  bool merge(const Scan& scan, const Scan& first) {
+    if (scan.definitions.size() != first.definitions.size()) return false;
+    std::map<TensorId, TensorId> twins;
+    for (size_t k = 0; k < scan.definitions.size(); ++k) twins[scan.definitions[k].tensor] = first.definitions[k].tensor;
+    // Their directions need no comparing: equal reads of earlier steps have equal values.
+    for (size_t k = 0; k < scan.definitions.size(); ++k) {
+      Definition member = scan.definitions[k];
+      member.value = redirect(member.value, twins);
+      const Tensor& tensor = function_.tensors[member.tensor];
+      if (tensor.storage != Storage::Free || tensor.shape != function_.tensors[twins.at(member.tensor)].shape ||
+          canonical(member) != canonical(first.definitions[k])) {
+        return false;
+      }
+    }
+    std::erase_if(twins, [&](const auto& pair) { return pinned_.contains(pair.first); });
+    first_of_.merge(twins);
+    return true;
+  }
+
   // The value under indices that depend only on their position.
   Value canonical(const Definition& definition) {
     sym::Substitution names;

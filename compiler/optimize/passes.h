@@ -21,6 +21,10 @@ void remove_dead_code(tensor::Function& function);
 // Writes out reductions of a few terms, which are then plain arithmetic.
 void unroll_short_reductions(tensor::Function& function);
 
+// Gives each cell of a very short axis a reduction of its own, where their terms have costly work in common.
+// They can then share a sweep, and that work.
+void unroll_short_axes(tensor::Function& function);
+
 // Leaves a Scan only where its definitions share independent lanes, under the same indices. Any other
 // becomes a Repeat that fills one step a round, so that each step runs in the ordinary families.
 void step_through_scans(tensor::Function& function);
@@ -36,8 +40,12 @@ void keep_loop_tests_in_memory(tensor::Function& function);
 // just the indices that it uses.
 void lift(tensor::Function& function);
 
-// Computes equal definitions once.
+// Computes equal definitions, and equal scans, once.
 void merge_common_definitions(tensor::Function& function);
+
+// Moves a pointwise definition into the scan whose cells it reads, which saves writing and reading them. For
+// what is left once locals are inlined.
+void extend_scans(tensor::Function& function);
 
 // Moves definitions that are the same in every round out of their Repeat.
 void hoist_out_of_loops(tensor::Function& function);

@@ -22,6 +22,7 @@ Plan make_plan(const tensor::Function& function, const Options& options) {
     lift_picked_cells(plan.function, fields);
     optimize::simplify(plan.function);
     optimize::remove_dead_code(plan.function);
+    optimize::extend_scans(plan.function);
     tensor::verify(plan.function);
     steps = schedule(plan.function, options);
   } while (drop_unchained(fields, steps));

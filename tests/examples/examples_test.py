@@ -49,6 +49,11 @@ class Examples(unittest.TestCase):
         np.testing.assert_allclose(numbers_in(result), [0.841345, 7, -0.158655, 0.841345], rtol=1e-5)
         self.assertIn("GFLOP/s", speed)
 
+    def test_digits_learns(self):
+        _, losses, accuracies = np.reshape(numbers_in(output_of("digits")), (-1, 3)).T
+        self.assertLess(losses[-1], losses[0] / 10)
+        self.assertGreaterEqual(accuracies[-1], 95)
+
     def test_heat_follows_the_exact_solution(self):
         times, centres, _ = np.reshape(numbers_in(output_of("heat")), (5, 3)).T
         np.testing.assert_allclose(centres, np.exp(-2 * np.pi**2 * times), rtol=2e-3)

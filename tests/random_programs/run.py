@@ -9,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from generate import SIZES, Program
+from gradients import Gradient
 
 
-def outcome(tdslc: Path, target: str, seed: int) -> str:
-    program = Program(seed)
-    sizes = ",".join(f"{size}={program.random.choice([1, 2, 3, 7, 8, 16, 19, 32, 40])}" for size in SIZES)
+def outcome(tdslc: Path, target: str, seed: int, is_gradient: bool) -> str:
+    program = Gradient(seed) if is_gradient else Program(seed)
+    lengths = [1, 2, 3, 4, 7, 8] if is_gradient else [1, 2, 3, 7, 8, 16, 19, 32, 40]
+    sizes = ",".join(f"{size}={program.random.choice(lengths)}" for size in SIZES)
     flags = ["--target", target, "--size", sizes]
     flags += ["--tiny-tiles"] * program.chance(0.6) + ["--fix", sizes] * program.chance(0.3)
     with tempfile.TemporaryDirectory() as folder:
@@ -40,11 +42,12 @@ def main() -> int:
     parser.add_argument("--target", default="cuda-sim")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--gradients", action="store_true", help="of programs in f64")
     parser.add_argument("-j", type=int, default=1)
     args = parser.parse_args()
     with ThreadPoolExecutor(args.j) as pool:
         seeds = range(args.first, args.first + args.count)
-        outcomes = list(pool.map(lambda seed: outcome(args.tdslc.absolute(), args.target, seed), seeds))
+        outcomes = list(pool.map(lambda seed: outcome(args.tdslc.absolute(), args.target, seed, args.gradients), seeds))
     print(", ".join(f"{outcomes.count(kind)} {kind}" for kind in ("same", "different", "refused")))
     return 0 if "different" not in outcomes and outcomes.count("same") > args.count // 2 else 1
 
