@@ -93,17 +93,21 @@ class TreeReport {
  private:
   unsigned line_of(SourceLocation location) const { return sources_.getExpansionLineNumber(location); }
 
+  std::string full_name(const NamedDecl& source) const {
+    std::string name;
+    PrintingPolicy policy = unit_.getPrintingPolicy();
+    policy.SuppressUnwrittenScope = true;
+    llvm::raw_string_ostream stream(name);
+    source.printQualifiedName(stream, policy);
+    return name;
+  }
+
   json::Object function(const FunctionDecl& source, bool is_own) {
     json::Array parameters;
     for (const VarDecl* parameter : source.parameters())
       parameters.push_back(number_in(variables_, parameter));
-    std::string full_name;
-    PrintingPolicy policy = unit_.getPrintingPolicy();
-    policy.SuppressUnwrittenScope = true;
-    llvm::raw_string_ostream stream(full_name);
-    source.printQualifiedName(stream, policy);
     return json::Object{{"name", source.getNameAsString()},
-                        {"full_name", full_name},
+                        {"full_name", full_name(source)},
                         {"at", place_of(sources_, source.getLocation())},
                         {"first_line", line_of(source.getBeginLoc())},
                         {"last_line", line_of(source.getEndLoc())},
@@ -123,6 +127,7 @@ class TreeReport {
         {"type", type(parameter != nullptr ? parameter->getOriginalType() : source.getType(),
                       source.getTypeSourceInfo())},
         {"spelling", text_of(source.getType().getCanonicalType().getAsString(unit_.getPrintingPolicy()))},
+        {"full_name", full_name(source)},
         {"is_global", source.hasGlobalStorage()},
         {"is_file_scope", source.isFileVarDecl()},
         {"initial", node(initial)}};

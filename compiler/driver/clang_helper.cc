@@ -185,9 +185,9 @@ lift::CFile read_c_file(const std::string& path, const Words& flags) {
                               reader.node(each.at("body"))});
   }
   for (const Json& each : report.at("variables")) {
-    file.variables.push_back({each.at("name"), reader.type(each.at("type")), each.at("spelling"),
-                              reader.location(each.at("at")), each.at("is_global"), each.at("is_file_scope"),
-                              reader.node(each.at("initial"))});
+    file.variables.push_back({each.at("name"), each.at("full_name"), reader.type(each.at("type")),
+                              each.at("spelling"), reader.location(each.at("at")), each.at("is_global"),
+                              each.at("is_file_scope"), reader.node(each.at("initial"))});
   }
   for (const Json& each : report.at("comments"))
     file.comments.push_back({each.at("line"), each.at("last_line"), each.at("text")});

@@ -132,6 +132,15 @@ NativeCall::NativeCall(const NativeProgram& program, const Arrays& arguments)
   call_.fault = allocate(sizeof(tdsl::Fault), std::byte{0});
 }
 
+void NativeCall::restore(const Arrays& arguments) {
+  auto argument = arguments_.begin();
+  for (const tensor::Parameter& parameter : program_.function_.parameters) {
+    const Array& array = arguments.at(parameter.name);
+    if (parameter.kind == Kind::Inout) device_.upload(argument->data, array.bytes.data(), array.bytes.size());
+    ++argument;
+  }
+}
+
 void NativeCall::run(int64_t times) {
   program_.call_(call_, times);
   check(call_.status);

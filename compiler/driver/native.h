@@ -35,6 +35,8 @@ class NativeCall {
   NativeCall(const NativeProgram& program, const Arrays& arguments);
   NativeCall(const NativeCall&) = delete;
 
+  // Gives the inouts these values again.
+  void restore(const Arrays& arguments);
   // Queues the calls, back to back.
   void run(int64_t times = 1);
   void run_traced(std::function<void(const char* kernel)> kernel_done);

@@ -184,6 +184,16 @@ std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) 
       ->check(CLI::Range(0.0, 1e6).description(""))
       ->type_name("SECONDS");
 
+  Command lift = declare("lift", lift_command, "Turn C or C++ loop nests into TDSL, and compare the two");
+  lift.reads_source().takes_values().runs_on({"cpu", "cuda", "ref"}).draws_inputs();
+  lift->get_option("FILE")->description("The C or C++ file");
+  lift->get_option("-I")->description("Look for headers in this folder too");
+  lift->get_option("--entry")->description("Lift this function alone");
+  lift->add_option("-D", options.macros, "Define a macro")->allow_extra_args(false)->type_name("NAME=VALUE");
+  lift->add_option("-o", options.output_file, "Write this file (default: standard output)")
+      ->type_name("FILE");
+  lift->add_flag("--no-compare", options.skips_comparison, "Build and run nothing");
+
   Command format = declare("fmt", fmt_command, "Lay out .tdsl files in the standard way");
   format->add_option("FILE", options.files, "The files; - is standard input")->required()->type_name("");
   format->add_flag("--check", options.only_checks, "Change nothing, and fail if a file is not formatted");

@@ -41,6 +41,10 @@ struct Options {
   bool trace = false;
   double budget_seconds = 120;
 
+  std::optional<std::string> output_file;  // of lift
+  std::vector<std::string> macros;
+  bool skips_comparison = false;
+
   std::vector<std::string> files;  // of fmt
   bool only_checks = false;
   // Of completion: each command's flags, with what its help shows for their values.
@@ -68,6 +72,7 @@ int test_command(const Options& options);
 int bench_command(const Options& options);
 int explain_command(const Options& options);
 int tune_command(const Options& options);
+int lift_command(const Options& options);
 int fmt_command(const Options& options);
 int completion_command(const Options& options);
 int runtime_command(const Options& options);

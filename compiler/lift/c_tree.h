@@ -68,7 +68,7 @@ struct CNode {
 };
 
 struct CVariable {
-  std::string name;
+  std::string name, full_name;
   CType type;            // a parameter's as it is written, before an array becomes a pointer
   std::string spelling;  // of its type in C++
   Location location;

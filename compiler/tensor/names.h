@@ -17,6 +17,7 @@ class Names {
 
   // Variables come into scope and leave it in stack order.
   const std::string& bind(sym::Expr variable);
+  void alias(sym::Expr variable, const std::string& taken) { bound_[variable].push_back(taken); }
   void unbind(sym::Expr variable);
   std::string of(sym::Expr variable) const;  // its own name if it is not bound
   std::string text_of(sym::Expr expr) const;
