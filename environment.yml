@@ -31,6 +31,9 @@ dependencies:
   - opencl-headers
   - python=3.12
   - numpy=2
+  # The Python package
+  - pip
+  - setuptools>=77
   - scikit-learn=1 # the data of examples/digits
   # Linters
   - clang-tools=20.1.8

@@ -34,7 +34,7 @@ def by_folder(paths: list[str]) -> list[list[str]]:
 
 
 def clang_format() -> bool:
-    return passes("clang-format", "--dry-run", "--Werror", *files("*.h", "*.cc", "*.cu", "*.cuh"))
+    return passes("clang-format", "--dry-run", "--Werror", *files("*.h", "*.c", "*.cc", "*.cu", "*.cuh"))
 
 
 def private_names(path: str) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Rules for TDSL programs. See docs/bazel.md."""
 
+load(":shell.bzl", "quoted")
+
 _TDSLC = attr.label(
     default = Label("@tdsl_tools//:tdslc"),
     allow_files = True,
@@ -135,15 +137,12 @@ def tdsl_library(
         **kwargs
     )
 
-def _quoted(word):
-    return "'" + word.replace("'", "'\\''") + "'"
-
 def _test_impl(ctx):
     modules = _modules(ctx)
     flags = ctx.attr.flags + _import_flags([file.short_path for file in modules.to_list()])
     commands = [[ctx.executable._tdslc.short_path, "test", source.short_path] + flags for source in ctx.files.srcs]
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
-    lines = [" ".join([_quoted(word) for word in command]) + ' "$@" || status=1\n' for command in commands]
+    lines = [" ".join([quoted(word) for word in command]) + ' "$@" || status=1\n' for command in commands]
     ctx.actions.write(script, "#!/bin/sh\nexport TDSL_CACHE=\"$TEST_TMPDIR/tdsl\"\nstatus=0\n{}exit $status\n".format("".join(lines)), is_executable = True)
     return DefaultInfo(executable = script, runfiles = ctx.runfiles([ctx.executable._tdslc], transitive_files = modules))
 

@@ -1,5 +1,7 @@
 """`@tdsl_tools` for a workspace that uses TDSL: the compiler, and what generated code needs. See docs/bazel.md."""
 
+load(":shell.bzl", "quoted")
+
 _HOUR = 3600
 
 def _run(ctx, command, **options):
@@ -15,13 +17,20 @@ def _built_compiler(ctx):
     ctx.report_progress("Building tdslc; TDSLC can name one that is built already")
     _run(ctx, [checkout.get_child("dev"), "install", ctx.path("bin")], timeout = _HOUR)
 
+def _program(ctx, variable, otherwise):
+    name = ctx.getenv(variable) or otherwise
+    return ctx.path(name) if "/" in name else ctx.which(name)
+
 def _link_cuda(ctx):
-    nvcc = ctx.getenv("NVCC") or "nvcc"
-    nvcc = ctx.path(nvcc) if "/" in nvcc else ctx.which(nvcc)
+    nvcc = _program(ctx, "NVCC", "nvcc")
     if not nvcc or not nvcc.exists:
         ctx.file("nvcc.sh", "#!/bin/sh\necho 'error: the target cuda needs nvcc, in PATH or named by NVCC' >&2\nexit 1\n")
         return
-    ctx.file("nvcc.sh", "#!/bin/sh\nexec '{}' \"$@\"\n".format(str(nvcc).replace("'", "'\\''")))
+
+    # The host's part is compiled by what Bazel's own toolchain takes.
+    host = _program(ctx, "CC", "gcc")
+    command = [nvcc] + (["-ccbin", host] if host else [])
+    ctx.file("nvcc.sh", '#!/bin/sh\nexec {} "$@"\n'.format(" ".join([quoted(str(word)) for word in command])))
     ctx.symlink(nvcc.realpath.dirname.dirname.get_child("targets/x86_64-linux"), "cuda")
 
 def _tools_impl(ctx):
@@ -31,7 +40,9 @@ def _tools_impl(ctx):
         if not compiler.exists:
             fail("there is no compiler at {}".format(compiler))
         ctx.watch(compiler)
-        ctx.symlink(compiler, "bin/tdslc")
+
+        # A link could lead out of what the sandbox shows.
+        _run(ctx, ["install", "-D", compiler, "bin/tdslc"])
     else:
         _built_compiler(ctx)
     _run(ctx, ["bin/tdslc", "runtime", "-o", "include"])

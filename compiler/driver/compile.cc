@@ -74,7 +74,9 @@ int compile_command(const Options& options) {
   const std::string folder = options.output_folder.value_or(".");
   if (options.depfile) {
     const std::string header = (folder.ends_with('/') ? folder : folder + "/") + name.file + ".h";
-    files[absolute_path(*options.depfile)] = depfile_text(header, checked.files_read);
+    std::vector<std::string> inputs = checked.files_read;
+    if (options.tuning_file) inputs.push_back(*options.tuning_file);
+    files[absolute_path(*options.depfile)] = depfile_text(header, inputs);
   }
   if (options.write_runtime) files.merge(runtime_files());
   write_files(folder, files);

@@ -216,6 +216,7 @@ std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) 
 
 void describe_syntax(const CLI::App& app, Options& options) {
   for (const CLI::App* command : app.get_subcommands({})) {
+    if (command->get_group().empty()) continue;
     for (const CLI::Option* option : command->get_options()) {
       if (option->nonpositional())
         options.syntax[command->get_name()][option->get_name()] = option->get_type_name();

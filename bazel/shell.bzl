@@ -1,0 +1,4 @@
+"""Text in shell scripts."""
+
+def quoted(word):
+    return "'" + word.replace("'", "'\\''") + "'"
