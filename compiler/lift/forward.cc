@@ -1,6 +1,7 @@
 // forward_values()
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "compiler/lift/passes.h"
 #include "compiler/tensor/traverse.h"
