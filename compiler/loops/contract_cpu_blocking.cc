@@ -16,7 +16,7 @@ using tensor::Op;
 
 constexpr int64_t kTileRegisters = 15;  // of every 16; compilers spill a tile that needs them all
 constexpr int64_t kDepth = 256;
-constexpr int64_t kSlabBytes = 256 << 10;  // half of a small level-2 cache
+constexpr int64_t kCachedBytes = 256 << 10;  // half of a small level-2 cache
 constexpr int64_t kGroupStrips = 8;
 constexpr int64_t kMostLanes = 16;
 constexpr double kNegligibleShare = 1.0 / 16;
@@ -113,7 +113,7 @@ CpuBlocking choose_blocking(VariantBuilder& variant, const plan::Kernel& kernel)
   if (const auto steps = count_points(blocking.roles.k).constant())
     blocking.most_depth = std::min(blocking.most_depth, (*steps / kMostLanes + 1) * kMostLanes);
   blocking.a_stride = blocking.most_depth + kMostLanes;
-  const auto columns = std::bit_floor<uint64_t>(kSlabBytes / (kDepth * 4 * registers_of(blocking.roles.b)));
+  const auto columns = std::bit_floor<uint64_t>(kCachedBytes / (kDepth * 4 * registers_of(blocking.roles.b)));
   blocking.slab_vectors =
       floordiv(variant.tile(static_cast<int64_t>(columns), 2 * kMostLanes), blocking.lanes);
   return blocking;
