@@ -22,6 +22,7 @@ __device__ TDSL_INLINE void await_previous_kernel() {
 #endif
 }
 
+// Starts to bring an element's line to the level 2 cache.
 template <class T>
 __device__ TDSL_INLINE void prefetch(const T* data, int64_t offset) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(data + offset)));
@@ -35,12 +36,6 @@ __device__ TDSL_INLINE Vec<T, N> load_once(const T* from) {
   } else {
     return load<N>(from);
   }
-}
-
-// Starts to bring an element's line to the level 2 cache.
-template <class T>
-__device__ TDSL_INLINE void prefetch(const T* base, int64_t offset) {
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(base + offset));
 }
 
 // Applies a 32-bit shuffle to a value of any type.
