@@ -26,6 +26,7 @@ TYPES = {
     "f64": (torch.float64, "double"),
     "i8": (torch.int8, "int8_t"),
     "i32": (torch.int32, "int32_t"),
+    "i64": (torch.int64, "int64_t"),
 }
 # Of the largest difference, relative to the largest result.
 TOLERANCES = {"bf16": 2**-6, "f16": 2**-9, "f32": 2e-5, "f64": 1e-13, "i32": 0.0}
@@ -36,9 +37,15 @@ extern "C" size_t scratch_bytes(int64_t** shapes) {{
   return program::f_sizes(tdsl::{target}{{}}, {extents}).scratch_bytes;
 }}
 extern "C" int call(int64_t** shapes, void** data, CUstream_st* stream, void* scratch, size_t bytes) {{
-  return program::f(tdsl::{target}{{{stream}{{scratch, bytes}}}}, {views}).ok() ? 0 : 1;
+  {target_variable}
+  target.scratch = {{scratch, bytes}};
+  return program::f(target, {views}).ok() ? 0 : 1;
 }}
 """
+TARGET_VARIABLES = {
+    "cpu": "tdsl::Cpu target;",
+    "cuda": "static tdsl::DeviceFault fault; tdsl::Cuda target{stream, {}, fault.get()};",
+}
 
 
 @dataclass
@@ -49,24 +56,34 @@ class Case:
     sizes: dict[str, int]
     peer: Callable[..., torch.Tensor | tuple[torch.Tensor, ...]]
     results: int = 1
+    imports: str = ""  # of files in this folder
+    subscripts_below: int = 1  # the bound of each i64 input
 
     def source(self) -> str:
         typed = [f"{name}: {kind}[{', '.join(map(str, shape))}]" for name, kind, shape in self.parameters]
         inputs, results = ", ".join(typed[: -self.results]), ", ".join(typed[-self.results :])
-        return f"export def f({inputs}) -> ({results}) {{\n{self.body}\n}}\n"
+        return f"{self.imports}\nexport def f({inputs}) -> ({results}) {{\n{self.body}\n}}\n"
 
     def caller(self, target: str) -> str:
         extents, views = [], []
         for place, (_, kind, shape) in enumerate(self.parameters):
             extents.append("{" + ", ".join(f"shapes[{place}][{axis}]" for axis in range(len(shape))) + "}")
             views.append(f"{{static_cast<{TYPES[kind][1]}*>(data[{place}]), {extents[-1]}}}")
-        suffix, stream = ("cu", "stream, ") if target == "cuda" else ("cc", "")
-        return CALLER.format(suffix=suffix, target=target.title(), stream=stream, extents=", ".join(extents[: -self.results]), views=", ".join(views))
+        return CALLER.format(
+            suffix="cu" if target == "cuda" else "cc",
+            target=target.title(),
+            target_variable=TARGET_VARIABLES[target],
+            extents=", ".join(extents[: -self.results]),
+            views=", ".join(views),
+        )
 
     def random_tensors(self, target: str) -> list[torch.Tensor]:
         tensors = []
         for _, kind, shape in self.parameters:
             extents = [self.sizes[extent] if isinstance(extent, str) else extent for extent in shape]
+            if kind == "i64":
+                tensors.append(torch.randint(self.subscripts_below, extents, device=target))
+                continue
             # They repeat with a prime period, as a CPU takes longer to draw all than to contract them.
             period = torch.randn(1_000_003, device=target) * (20 if kind == "i8" else 1)
             count = math.prod(extents)
@@ -94,7 +111,11 @@ def prepare(target: str) -> None:
 
 
 def flags_of(args: argparse.Namespace, case: Case) -> list[str]:
-    return [] if args.symbolic else ["--fix", ",".join(f"{name}={size}" for name, size in case.sizes.items())]
+    return (
+        []
+        if args.symbolic or not case.sizes
+        else ["--fix", ",".join(f"{name}={size}" for name, size in case.sizes.items())]
+    )
 
 
 def library_of(args: argparse.Namespace, case: Case, root: Path) -> Path:
@@ -110,14 +131,16 @@ def build(args: argparse.Namespace, case: Case, root: Path) -> float:
     caller = folder / ("caller.cu" if args.target == "cuda" else "caller.cc")
     caller.write_text(case.caller(args.target))
     command = [args.tdslc, "program.tdsl", "--target", args.target, "-o", ".", *flags_of(args, case)]
-    subprocess.run(command, cwd=folder, check=True)
+    subprocess.run([*command, "-I", Path(__file__).absolute().parent], cwd=folder, check=True)
     compiler = ["c++", "-fPIC", "-O2", "-march=native", "-fopenmp"]
     if args.target == "cuda":
         major, minor = torch.cuda.get_device_capability()
         arch = f"{major}{minor}{'a' if major == 9 else ''}"
         compiler = ["nvcc", "-Xcompiler=-fPIC", f"-gencode=arch=compute_{arch},code=sm_{arch}"]
     start = time.monotonic()
-    subprocess.run([*compiler, "-std=c++17", "-shared", "-I..", caller.name, "-o", "f.so"], cwd=folder, check=True)
+    subprocess.run(
+        [*compiler, "-std=c++17", "-shared", "-I..", caller.name, "-o", "f.so"], cwd=folder, check=True
+    )
     return time.monotonic() - start
 
 

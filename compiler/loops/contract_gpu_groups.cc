@@ -174,6 +174,7 @@ class GroupProducts {
       round_sums_ = builder_.allocate(Memory::Space::Private, "round_sums", Type::F32, cells());
     RingCursor cursor(builder_, stages_, 0);
     for_each_tile([&](const TileGrid::Tile& tile) {
+      prefetch_for_results(tile);
       clear_states(builder_, problem_, sums_, cells());
       rounds_.empty() ? add_products(tile, cursor) : add_rounds(tile, cursor);
       shares_.store(
@@ -355,51 +356,105 @@ class GroupProducts {
 
   // A warp writes its results to shared memory a box at a time, and goes on while they are copied out.
   bool store_in_boxes(const TileGrid::Tile& tile, const Outputs& outputs) {
-    const plan::Output& output = outputs[0];
-    const int64_t bytes = bytes_of(output.value.type());
+    const Type type = outputs[0].value.type();
+    const int64_t bytes = bytes_of(type);
     const Axes& n = problem_.sides[1].axes;
-    if (outputs.size() > 1 || !output.condition.is(1) || (bytes != 2 && bytes != 4)) return false;
+    const auto is_plain = [&](const plan::Output& output) {
+      return output.condition.is(1) && output.value.type() == type;
+    };
+    if (!std::ranges::all_of(outputs, is_plain) || (bytes != 2 && bytes != 4)) return false;
     const int64_t line = kBoxLineBytes / bytes;
-    const auto access =
-        as_box_access(builder_.variant(), output.tensor, output.subscripts, boolean(true),
-                      Boxes::along_last(n, line), cuts_.sides[0].parts(kWarpRows), problem_.batch);
-    if (!access || choose_width(builder_.variant(), {}, outputs, n.back(), 2) == 1) return false;
+    std::vector<BoxAccess> accesses;
+    for (const plan::Output& output : outputs) {
+      const auto access =
+          as_box_access(builder_.variant(), output.tensor, output.subscripts, boolean(true),
+                        Boxes::along_last(n, line), cuts_.sides[0].parts(kWarpRows), problem_.batch);
+      if (!access) return false;
+      accesses.push_back(*access);
+    }
+    if (choose_width(builder_.variant(), {}, outputs, n.back(), 2) == 1) return false;
 
     has_result_boxes_ = true;
-    const int map = add_map(builder_, *access);
+    const int first_map = map_count();
+    std::vector<int> results;  // the thread's part of each output's box
+    for (const BoxAccess& access : accesses) {
+      add_map(builder_, access);
+      results.push_back(builder_.allocate(Memory::Space::Private, "results", type, line / 2));
+    }
     const int64_t per_patch = kSlabRows / line;
+    const int64_t count = std::ssize(outputs);
     // A tile must start with the buffer that has been on its way out the longest.
-    const int64_t buffers = cells() / kSlabCells * per_patch % kResultBoxes == 0 ? kResultBoxes : 1;
-    const int boxes = builder_.allocate(Memory::Space::Shared, "result_boxes", output.value.type(),
+    const int64_t buffers = cells() / kSlabCells * per_patch * count % kResultBoxes == 0 ? kResultBoxes : 1;
+    const int boxes = builder_.allocate(Memory::Space::Shared, "result_boxes", type,
                                         consumer_warps() * buffers * kWarpRows * line);
     for_each_patch(tile, [&](const Patch& patch) {
       repeat(builder_, "box", per_patch, [&](sym::Expr box) {
-        const sym::Expr buffer =
-            (group_ * 4 + warp_) * buffers + sym::mod(patch.number * per_patch + box, buffers);
-        const sym::Expr first = builder_.let("buffer", buffer) * (kWarpRows * line);
-        builder_.emit(Matrix{.op = Matrix::Op::WaitForStores, .options = {static_cast<int>(buffers - 1)}});
         repeat(builder_, "fragment", line / 8, [&](sym::Expr fragment) {
-          // In pairs of cells: the 16-byte pieces of a line change places by its number.
-          const Value swizzled =
-              apply(Op::Xor, {index(fragment * 4 + in_fragment_[1]), index(in_fragment_[0] * (8 / bytes))});
-          const sym::Expr column = builder_.let("pair", swizzled) * 2 + builder_.lane();
           for (const int half : {0, 1}) {
-            const Value value =
-                outputs_in(patch, outputs, box * (line / 8) + fragment, half, std::nullopt)[0].value;
-            builder_.store(builder_.access(boxes, first + (half * 8 + in_fragment_[0]) * line + column),
-                           value);
+            const Outputs here = outputs_in(patch, outputs, box * (line / 8) + fragment, half, std::nullopt);
+            for (int which = 0; which < count; ++which)
+              builder_.store(pair_of(results[which], fragment, half), here[which].value);
           }
         });
         const Point corner = joined(cuts_.sides[0].inside(builder_, patch.m_corner, warp_ * kWarpRows, 1),
                                     cuts_.sides[1].inside(builder_, patch.n_corner, box * line, 1));
-        builder_.emit(Matrix{.op = Matrix::Op::StoreBox,
-                             .arguments = coordinates_at(*access, corner),
-                             .reads = {{boxes, first}},
-                             .writes = {{builder_.memory_of(output.tensor), 0}},
-                             .options = {map}});
+        for (int which = 0; which < count; ++which) {
+          const sym::Expr buffer = (group_ * 4 + warp_) * buffers +
+                                   sym::mod((patch.number * per_patch + box) * count + which, buffers);
+          const sym::Expr first = builder_.let("buffer", buffer) * (kWarpRows * line);
+          builder_.emit(Matrix{.op = Matrix::Op::WaitForStores, .options = {static_cast<int>(buffers - 1)}});
+          fill_box(boxes, first, results[which], bytes);
+          builder_.emit(Matrix{.op = Matrix::Op::StoreBox,
+                               .arguments = coordinates_at(accesses[which], corner),
+                               .reads = {{boxes, first}},
+                               .writes = {{builder_.memory_of(outputs[which].tensor), 0}},
+                               .options = {first_map + which}});
+        }
       });
     });
     return true;
+  }
+
+  Access pair_of(int results, sym::Expr fragment, int half) {
+    return builder_.access(results, fragment * 4 + half * 2 + builder_.lane());
+  }
+
+  void fill_box(int boxes, sym::Expr first, int results, int64_t bytes) {
+    const int64_t line = kBoxLineBytes / bytes;
+    repeat(builder_, "fragment", line / 8, [&](sym::Expr fragment) {
+      // In pairs of cells: the 16-byte pieces of a line change places by its number.
+      const Value swizzled =
+          apply(Op::Xor, {index(fragment * 4 + in_fragment_[1]), index(in_fragment_[0] * (8 / bytes))});
+      const sym::Expr column = builder_.let("pair", swizzled) * 2 + builder_.lane();
+      for (const int half : {0, 1}) {
+        builder_.store(builder_.access(boxes, first + (half * 8 + in_fragment_[0]) * line + column),
+                       builder_.load(pair_of(results, fragment, half)));
+      }
+    });
+  }
+
+  // What the results read for each cell, such as a residual, comes to the cache while the products run.
+  void prefetch_for_results(const TileGrid::Tile& tile) {
+    const auto has_axis_of = [&](const Touch& touch, size_t side) {
+      return std::ranges::any_of(problem_.sides[side].axes,
+                                 [&](const plan::Axis& axis) { return touch.offset.uses(axis.index); });
+    };
+    for (const Touch& touch : touches_of(builder_.variant(), {}, problem_.outputs)) {
+      if (!touch.read || !touch.read.guard().is(1) || !has_axis_of(touch, 0) ||
+          touch.slope(problem_.sides[1].axes.back().index) != 1 ||
+          !std::ranges::all_of(touch.read.subscripts(), [](Value v) { return v.as_index().has_value(); }))
+        continue;
+      for_each_patch(tile, [&](const Patch& patch) {
+        const Point column = cuts_.sides[1].inside(builder_, patch.n_corner,
+                                                   in_fragment_[1] * (kSlabRows / 4), shape_.slabs[1]);
+        for (const Point& row : patch.rows) {
+          const Point point = joined(row, column);
+          const Access line = {builder_.memory_of(touch.tensor),
+                               sym::substitute(touch.offset, point.coordinates)};
+          builder_.branch(point.is_inside, [&] { builder_.emit(Prefetch{line}); });
+        }
+      });
+    }
   }
 
   const Problem& problem_;

@@ -99,7 +99,8 @@ std::vector<SlabShape> shapes_for(const Problem& problem, Sizes sizes) {
   std::vector<SlabShape> shapes;
   for (const std::array<int64_t, 2> slabs :
        {std::array<int64_t, 2>{2, 4}, {4, 2}, {2, 3}, {2, 2}, {4, 1}, {2, 1}, {1, 4}, {1, 2}, {1, 1}}) {
-    if (slabs[0] * slabs[1] * std::ssize(problem.products) > 8 ||
+    // A warpgroup has registers for the sums of four squares.
+    if (slabs[0] * slabs[1] * std::ssize(problem.products) > 4 * SlabShape{slabs}.groups() ||
         slabs_per_stage(problem, {slabs}) > kRingSlabs / 2)
       continue;
     if (problem.is_fixed() || sizes != Sizes::Any) shapes.push_back({slabs, 2});

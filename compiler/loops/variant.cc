@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>  // KNOB
 #include <utility>
 
 #include "compiler/base/error.h"
@@ -65,7 +64,6 @@ int64_t ChoiceBuilder::tuned(const std::string& name, int64_t usual, const std::
 
 int64_t ChoiceBuilder::ask(Tunable tunable) {
   const Tunable& asked = choice_.tunables.emplace_back(std::move(tunable));
-  if (const char* e = getenv("KNOBS"); e && strstr(e, (asked.name + "=").c_str())) return atoll(strstr(e, (asked.name + "=").c_str()) + asked.name.size() + 1);  // KNOB
   const auto settings = options_.tuning.find(choice_.name);
   if (settings == options_.tuning.end() || !settings->second.contains(asked.name)) return asked.usual;
   const int64_t value = settings->second.at(asked.name);
@@ -74,7 +72,6 @@ int64_t ChoiceBuilder::ask(Tunable tunable) {
 
 void ChoiceBuilder::add(Strides strides, const std::function<void(VariantBuilder&)>& build) {
   if (is_complete_) return;
-  if (const char* e = getenv("LEAN"); e && !choice_.variants.empty() && (*e == '1' || (strides == Strides::Any && *e == '2'))) return;  // KNOB
   VariantBuilder builder(*this, strides);
   build(builder);
   const Variant& variant = builder.variant_;
@@ -93,7 +90,6 @@ void ChoiceBuilder::add(Strides strides, const std::function<void(VariantBuilder
 }
 
 Choice ChoiceBuilder::finish() && {
-  if (getenv("LEAN")) return std::move(choice_);  // KNOB
   if (!is_complete_) throw InternalError("no variant of " + name_ + " always applies");
   return std::move(choice_);
 }
