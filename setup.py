@@ -18,6 +18,9 @@ class BuildWithCompiler(build_ext):
         if prebuilt := os.environ.get("TDSLC"):
             shutil.copyfile(prebuilt, tdslc)
             tdslc.chmod(0o755)
+            if (helper := Path(prebuilt).with_name("tdslc-clang")).exists():
+                shutil.copyfile(helper, tdslc.with_name(helper.name))
+                tdslc.with_name(helper.name).chmod(0o755)
         else:
             subprocess.run(["./dev", "install", tdslc.parent], check=True)
         include = Path(self.build_temp, "include")

@@ -82,6 +82,7 @@ _OWN_TOOLS = {
     "nvcc": "@env//:nvcc.sh",
     "runtime": "@tdsl//runtime:for_generated_code",
     "tdslc": "@tdsl//compiler:tdslc",
+    "tdslc-clang": "@tdsl//compiler:tdslc-clang",
 }
 
 def _own_tools_impl(ctx):

@@ -1,5 +1,6 @@
 """Rules for TDSL programs. See docs/bazel.md."""
 
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 load(":shell.bzl", "quoted")
 
 _TDSLC = attr.label(
@@ -10,10 +11,37 @@ _TDSLC = attr.label(
     cfg = "target",
 )
 
-_ModulesInfo = provider("The .tdsl files that a library lets others import.", fields = ["files"])
+# No file, or one. It is built only for programs with C++ among their deps.
+_CLANG = attr.label(default = Label("@tdsl_tools//:tdslc-clang"))
+
+_ModulesInfo = provider("What a library lets others import.", fields = {"cpp": "A depset of cc_library targets", "files": "A depset of .tdsl files"})
+
+def _modules_behind_impl(_, ctx):
+    return [dep[_ModulesInfo] for dep in getattr(ctx.rule.attr, "deps", []) if _ModulesInfo in dep]
+
+# A tdsl_library is a cc_library whose deps hold its sources. This tells it from any other.
+_modules_behind = aspect(implementation = _modules_behind_impl)
+
+_DEPS = attr.label_list(aspects = [_modules_behind], providers = [CcInfo])
 
 def _modules(ctx):
-    return depset(ctx.files.srcs, transitive = [dep[_ModulesInfo].files for dep in ctx.attr.deps])
+    below = [dep[_ModulesInfo] for dep in ctx.attr.deps if _ModulesInfo in dep]
+    return _ModulesInfo(
+        cpp = depset([dep for dep in ctx.attr.deps if _ModulesInfo not in dep], transitive = [each.cpp for each in below]),
+        files = depset(ctx.files.srcs, transitive = [each.files for each in below]),
+    )
+
+def _cc_info(modules):
+    if not modules.cpp:
+        return CcInfo()
+
+    # Generated code names a header as the import does: perhaps from the importing file's folder.
+    beside = cc_common.create_compilation_context(quote_includes = depset([file.dirname or "." for file in modules.files.to_list()]))
+    return cc_common.merge_cc_infos(cc_infos = [CcInfo(compilation_context = beside)] + [dep[CcInfo] for dep in modules.cpp.to_list()])
+
+def _cpp_flags(cpp, spell = str):
+    folders = depset(transitive = [cpp.quote_includes, cpp.includes, cpp.system_includes, cpp.external_includes])
+    return ["-I" + spell(folder) for folder in folders.to_list()] + ["-D" + macro for macro in cpp.defines.to_list()]
 
 def _import_flags(paths):
     folders = {path.rpartition("/")[0] or ".": None for path in paths}
@@ -22,15 +50,15 @@ def _import_flags(paths):
 def _size_flags(flag, sizes):
     return [flag, ",".join(["{}={}".format(*size) for size in sizes.items()])] if sizes else []
 
-def _compile_cuda(ctx, source, header):
+def _compile_cuda(ctx, source, header, cpp):
     output = ctx.actions.declare_file(source.basename + ".pic.o")
     runtime = ctx.attr._runtime[CcInfo].compilation_context
     folders = depset(transitive = [runtime.quote_includes, runtime.system_includes]).to_list()
     ctx.actions.run(
         executable = ctx.file._nvcc,
         arguments = ["-std=c++17", "-O2", "-Xcompiler=-fPIC"] + ["-I" + folder for folder in folders] +
-                    ctx.attr.nvcc_flags + ["-c", source.path, "-o", output.path],
-        inputs = depset([source, header], transitive = [runtime.headers]),
+                    _cpp_flags(cpp) + ctx.attr.nvcc_flags + ["-c", source.path, "-o", output.path],
+        inputs = depset([source, header], transitive = [runtime.headers, cpp.headers]),
         outputs = [output],
         mnemonic = "Nvcc",
         progress_message = "Compiling %{input} with nvcc",
@@ -40,7 +68,14 @@ def _compile_cuda(ctx, source, header):
 
 def _generate_impl(ctx):
     modules = _modules(ctx)
-    flags = ["--target", ",".join(ctx.attr.targets)] + _import_flags([file.path for file in modules.to_list()])
+    cc_info = _cc_info(modules)
+    cpp = cc_info.compilation_context
+    flags = ["--target", ",".join(ctx.attr.targets)] + _import_flags([file.path for file in modules.files.to_list()]) + _cpp_flags(cpp)
+    inputs, env = [modules.files, cpp.headers], {}
+    if modules.cpp and ctx.files._clang:
+        toolchain = find_cpp_toolchain(ctx)
+        inputs += [depset(ctx.files._clang), toolchain.all_files]
+        env = {"CXX": toolchain.compiler_executable, "TDSL_CLANG": ctx.files._clang[0].path}
     if ctx.file.tuning:
         flags += ["--tuning", ctx.file.tuning.path]
     outputs = []
@@ -53,36 +88,38 @@ def _generate_impl(ctx):
         ctx.actions.run(
             executable = ctx.executable._tdslc,
             arguments = ["compile", source.path, "-o", header.dirname] + flags + ctx.attr.flags,
-            inputs = depset(ctx.files.tuning, transitive = [modules]),
+            inputs = depset(ctx.files.tuning, transitive = inputs),
+            env = env,
+            use_default_shell_env = bool(env),
             outputs = [header] + code.values(),
             mnemonic = "Tdslc",
             progress_message = "Compiling " + source.short_path,
         )
-        outputs += [header] + [_compile_cuda(ctx, file, header) if target == "cuda" else file for target, file in code.items()]
+        outputs += [header] + [_compile_cuda(ctx, file, header, cpp) if target == "cuda" else file for target, file in code.items()]
     return [
         DefaultInfo(files = depset(outputs)),
         OutputGroupInfo(headers = [file for file in outputs if file.extension == "h"]),
-        _ModulesInfo(files = modules),
+        cc_info,
+        modules,
     ]
 
 _generate = rule(
     implementation = _generate_impl,
     attrs = {
-        "deps": attr.label_list(providers = [_ModulesInfo]),
+        "deps": _DEPS,
         "flags": attr.string_list(),
         "nvcc_flags": attr.string_list(),
         "srcs": attr.label_list(allow_files = [".tdsl"]),
         "targets": attr.string_list(),
         "tuning": attr.label(allow_single_file = True),
+        "_clang": _CLANG,
         "_nvcc": attr.label(default = Label("@tdsl_tools//:nvcc"), allow_single_file = True),
         "_runtime": attr.label(default = Label("@tdsl_tools//:runtime")),
         "_tdslc": _TDSLC,
     },
+    provides = [CcInfo],
+    toolchains = use_cpp_toolchain(),
 )
-
-def _sources_of(deps):
-    labels = [native.package_relative_label(dep) for dep in deps]
-    return [label.same_package_label(label.name + "_tdsl") for label in labels]
 
 def tdsl_library(
         name,
@@ -101,7 +138,7 @@ def tdsl_library(
     Args:
       name: The library's name.
       srcs: The .tdsl files. `layers.tdsl` gives the header `layers.tdsl.h`.
-      deps: Other tdsl_library targets, whose files these may import.
+      deps: Other tdsl_library targets, and cc_library targets, whose files and headers these may import.
       targets: Any of "cpu", "cuda" and "opencl". With none, the files are only there to be imported.
       namespace: The C++ namespace, in place of each file's name.
       fix: Sizes to compile for alone: `{"K": 64}`.
@@ -117,7 +154,7 @@ def tdsl_library(
     _generate(
         name = name + "_tdsl",
         srcs = srcs,
-        deps = _sources_of(deps),
+        deps = deps,
         targets = targets,
         flags = (["--namespace", namespace] if namespace else []) + _size_flags("--fix", fix) +
                 (["--deterministic"] if deterministic else []),
@@ -133,26 +170,40 @@ def tdsl_library(
         copts = ["-O2", "-fopenmp"] + copts,
         includes = ["."] if native.package_name() else [],
         linkopts = (["-fopenmp"] if "cpu" in targets else []) + (["-lOpenCL", "-pthread"] if "opencl" in targets else []),
-        deps = [Label("@tdsl_tools//:runtime")] + ([Label("@tdsl_tools//:cudart")] if "cuda" in targets else []),
+        deps = [name + "_tdsl", Label("@tdsl_tools//:runtime")] + ([Label("@tdsl_tools//:cudart")] if "cuda" in targets else []),
         **kwargs
     )
 
+def _in_runfiles(ctx, folder):
+    folder = folder.removeprefix(ctx.bin_dir.path).removeprefix("/") or "."
+    return "../" + folder.removeprefix("external/") if folder.startswith("external/") else folder
+
 def _test_impl(ctx):
     modules = _modules(ctx)
-    flags = ctx.attr.flags + _import_flags([file.short_path for file in modules.to_list()])
+    cc_info = _cc_info(modules)
+    cpp = cc_info.compilation_context
+    flags = ctx.attr.flags + _import_flags([file.short_path for file in modules.files.to_list()])
+    flags += _cpp_flags(cpp, lambda folder: _in_runfiles(ctx, folder))
+    linked = cc_info.linking_context.linker_inputs.to_list()
+    libraries = [each.pic_static_library or each.static_library or each.dynamic_library for input in linked for each in input.libraries]
+    helper = ctx.files._clang if modules.cpp else []
+    env = {"TDSL_CLANG": file.short_path for file in helper}
+    env["TDSL_LIBS"] = " ".join([file.short_path for file in libraries] + [flag for input in linked for flag in input.user_link_flags])
     commands = [[ctx.executable._tdslc.short_path, "test", source.short_path] + flags for source in ctx.files.srcs]
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     lines = [" ".join([quoted(word) for word in command]) + ' "$@" || status=1\n' for command in commands]
     ctx.actions.write(script, "#!/bin/sh\nexport TDSL_CACHE=\"$TEST_TMPDIR/tdsl\"\nstatus=0\n{}exit $status\n".format("".join(lines)), is_executable = True)
-    return DefaultInfo(executable = script, runfiles = ctx.runfiles([ctx.executable._tdslc], transitive_files = modules))
+    runfiles = ctx.runfiles([ctx.executable._tdslc] + helper + libraries, transitive_files = depset(transitive = [modules.files, cpp.headers]))
+    return [DefaultInfo(executable = script, runfiles = runfiles), RunEnvironmentInfo(env)]
 
 _tdsl_test = rule(
     implementation = _test_impl,
     test = True,
     attrs = {
-        "deps": attr.label_list(providers = [_ModulesInfo]),
+        "deps": _DEPS,
         "flags": attr.string_list(),
         "srcs": attr.label_list(allow_files = [".tdsl"], allow_empty = False),
+        "_clang": _CLANG,
         "_tdslc": _TDSLC,
     },
 )
@@ -163,7 +214,7 @@ def tdsl_test(name, srcs, deps = [], target = "cpu", entry = None, sizes = {}, *
     Args:
       name: The test's name.
       srcs: The .tdsl files whose exports are tested.
-      deps: tdsl_library targets, whose files these may import.
+      deps: tdsl_library and cc_library targets, whose files and headers these may import.
       target: "cpu", "cuda", "opencl" or "cuda-sim".
       entry: One export, in place of all.
       sizes: Sizes to test at, in place of awkward small ones: `{"N": 1000}`.
@@ -172,7 +223,7 @@ def tdsl_test(name, srcs, deps = [], target = "cpu", entry = None, sizes = {}, *
     _tdsl_test(
         name = name,
         srcs = srcs,
-        deps = _sources_of(deps),
+        deps = deps,
         flags = ["--target", target] + (["--entry", entry] if entry else []) + _size_flags("--size", sizes),
         **kwargs
     )

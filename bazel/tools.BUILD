@@ -5,6 +5,14 @@ alias(
     actual = "bin/tdslc",
 )
 
+filegroup(
+    name = "tdslc-clang",
+    srcs = glob(
+        ["bin/tdslc-clang"],
+        allow_empty = True,
+    ),
+)
+
 alias(
     name = "nvcc",
     actual = "nvcc.sh",

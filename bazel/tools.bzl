@@ -43,6 +43,10 @@ def _tools_impl(ctx):
 
         # A link could lead out of what the sandbox shows.
         _run(ctx, ["install", "-D", compiler, "bin/tdslc"])
+        helper = compiler.realpath.dirname.get_child("tdslc-clang")
+        ctx.watch(helper)
+        if helper.exists:
+            _run(ctx, ["install", helper, "bin/tdslc-clang"])
     else:
         _built_compiler(ctx)
     _run(ctx, ["bin/tdslc", "runtime", "-o", "include"])

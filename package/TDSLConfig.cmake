@@ -86,6 +86,11 @@ function(tdsl_add_library name)
     list(APPEND flags -I "${folder}")
     target_include_directories(${name} PRIVATE "${folder}")
   endforeach()
+  # Imported C++ headers are read as the library's own code sees them, whatever is linked to it later.
+  set(folders "$<TARGET_PROPERTY:${name},INCLUDE_DIRECTORIES>")
+  set(macros "$<FILTER:$<TARGET_PROPERTY:${name},COMPILE_DEFINITIONS>,EXCLUDE,^$>")
+  list(APPEND flags "-I$<JOIN:$<FILTER:${folders},EXCLUDE,^$>,$<SEMICOLON>-I>")
+  list(APPEND flags "$<$<BOOL:${macros}>:-D$<JOIN:${macros},$<SEMICOLON>-D>>")
   foreach(size IN LISTS arg_FIX)
     list(APPEND flags --fix "${size}")
   endforeach()
@@ -118,11 +123,12 @@ function(tdsl_add_library name)
     endforeach()
     add_custom_command(
       OUTPUT ${outputs}
-      COMMAND TDSL::tdslc compile "${source}" -o "${generated}" --depfile "${generated}/${file}.d" ${flags}
+      COMMAND "${CMAKE_COMMAND}" -E env "CXX=${CMAKE_CXX_COMPILER}" "$<TARGET_FILE:TDSL::tdslc>"
+              compile "${source}" -o "${generated}" --depfile "${generated}/${file}.d" ${flags}
       DEPENDS "${source}" "$<TARGET_FILE:TDSL::tdslc>"
       DEPFILE "${generated}/${file}.d"
       COMMENT "Compiling ${file}"
-      VERBATIM)
+      COMMAND_EXPAND_LISTS VERBATIM)
     target_sources(${name} PRIVATE ${outputs})
   endforeach()
 

@@ -21,6 +21,8 @@ FILES = {
 def lay_out(tdslc: Path, root: Path) -> None:
     (root / "bin").mkdir()
     shutil.copy(tdslc, root / "bin/tdslc")
+    if (helper := tdslc.with_name("tdslc-clang")).exists():
+        shutil.copy(helper, root / "bin")
     subprocess.run([root / "bin/tdslc", "runtime", "-o", root / "include/tdsl"], check=True)
     for name, folder in FILES.items():
         (root / folder).mkdir(parents=True, exist_ok=True)

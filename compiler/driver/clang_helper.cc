@@ -22,8 +22,10 @@ using lift::CNode;
 
 constexpr int kReportVersion = 1;
 constexpr const char* kHelperAdvice =
-    "reading C or C++ needs tdslc-clang, beside tdslc, in PATH or named by TDSL_CLANG: install conda-forge's "
-    "clangdev and llvmdev 20, and build it with `./dev build //compiler:tdslc-clang`";
+    "reading C or C++ needs tdslc-clang, which `./dev build` makes and the packages hold, beside tdslc, in "
+    "PATH "
+    "or named by TDSL_CLANG. It needs Clang 20's libraries: install conda-forge's clang-20, and activate "
+    "that environment";
 
 std::string helper_program() {
   if (const char* named = std::getenv("TDSL_CLANG"); named != nullptr && *named != '\0') return named;
@@ -57,7 +59,15 @@ Json run_helper(Words command, const Words& flags, bool is_c) {
   command.insert(command.end(), {"--", is_c ? "-xc" : "-xc++", is_c ? "-std=gnu17" : "-std=gnu++17"});
   command.insert(command.end(), flags.begin(), flags.end());
   command.insert(command.end(), system_flags[is_c].begin(), system_flags[is_c].end());
-  const Finished finished = run_process(command, ".", kHelperAdvice);
+  Finished finished = run_process(command, ".", kHelperAdvice);
+  // A packaged helper knows no place for Clang's libraries, and activating an environment names none either.
+  if (const char* prefix = std::getenv("CONDA_PREFIX");
+      prefix != nullptr && !finished.succeeded &&
+      finished.output.find("shared libraries") != std::string::npos) {
+    Words with_libraries = {"/usr/bin/env", fmt::format("LD_LIBRARY_PATH={}/lib", prefix)};
+    with_libraries.insert(with_libraries.end(), command.begin(), command.end());
+    finished = run_process(with_libraries, ".", kHelperAdvice);
+  }
   Json report = Json::parse(finished.output, nullptr, false);
   if (!finished.succeeded || !report.is_object())
     fail(fmt::format("{} failed:\n{}{}", command[0], finished.output, kHelperAdvice));
@@ -145,7 +155,7 @@ class ReportReader {
 }  // namespace
 
 CppDeclarations read_declarations(const std::string& text, const Words& names, const Words& folders,
-                                  View view) {
+                                  const Words& macros, View view) {
   Words command = {"declarations", text};
   command.insert(command.end(), names.begin(), names.end());
   Words flags = {"-D__host__=__attribute__((annotate(\"__host__\")))",
@@ -153,6 +163,7 @@ CppDeclarations read_declarations(const std::string& text, const Words& names, c
   if (view == View::Nvcc)
     flags.insert(flags.end(), {"-D__CUDACC__", "-D__NVCC__", "-D__global__=", "-D__constant__="});
   for (const std::string& folder : folders) flags.push_back("-I" + (folder.empty() ? "." : folder));
+  for (const std::string& macro : macros) flags.push_back("-D" + macro);
   for (const std::string& flag : words_of("TDSL_CXXFLAGS")) {
     if (flag.size() > 2 && (flag.starts_with("-D") || flag.starts_with("-I") || flag.starts_with("-std=")))
       flags.push_back(flag);

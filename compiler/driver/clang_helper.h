@@ -41,7 +41,8 @@ enum class View : uint8_t { Host, Nvcc };
 
 // `text` includes one header. Reports the entities that have one of the names.
 CppDeclarations read_declarations(const std::string& text, const std::vector<std::string>& names,
-                                  const std::vector<std::string>& folders, View view);
+                                  const std::vector<std::string>& folders,
+                                  const std::vector<std::string>& macros, View view);
 
 // `flags` are those of a C compiler, such as -I and -D.
 lift::CFile read_c_file(const std::string& path, const std::vector<std::string>& flags);

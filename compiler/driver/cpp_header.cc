@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <mutex>
 
@@ -26,7 +27,7 @@ constexpr size_t kMostNotes = 8;
 // In the text that Clang reads, after the `#include` and the integer types. Each attempt has a line.
 constexpr int kFirstAttemptLine = 3;
 
-constexpr std::string_view kEvaluator = R"(// {digest}
+constexpr std::string_view kEvaluator = R"({definitions}// {digest}
 #include <cstdint>
 
 #include "runtime/cuda_words.h"
@@ -61,11 +62,11 @@ class Evaluator {
     std::vector<std::string> arguments;
     for (const ForeignFunction::Parameter& parameter : function_.parameters)
       arguments.push_back(fmt::format("arguments[{}].{}", arguments.size(), member(parameter.type)));
-    const std::string source = fmt::format(kEvaluator, fmt::arg("digest", function_.header.digest),
-                                           fmt::arg("header", function_.header.spelling),
-                                           fmt::arg("member", member(function_.result)),
-                                           fmt::arg("lambda", emit::foreign_lambda(function_)),
-                                           fmt::arg("arguments", fmt::join(arguments, ", ")));
+    const std::string source = fmt::format(
+        kEvaluator, fmt::arg("digest", function_.header.digest),
+        fmt::arg("definitions", function_.header.definitions), fmt::arg("header", function_.header.spelling),
+        fmt::arg("member", member(function_.result)), fmt::arg("lambda", emit::foreign_lambda(function_)),
+        fmt::arg("arguments", fmt::join(arguments, ", ")));
     const SharedObject object(device_for(Target::Cpu), {{"evaluate.cc", source}}, "evaluate.cc",
                               SharedObject::Prelude::None, function_.header.folders);
     compiled_ = object.function<void(const Scalar*, Scalar*)>("tdslc_evaluate");
@@ -110,15 +111,23 @@ const CppCall* call_on_line(const CppDeclarations& parsed, int line) {
 
 class ClangHeader : public check::CppHeader {
  public:
-  ClangHeader(const std::string& spelling, std::vector<std::string> folders,
+  ClangHeader(std::vector<std::string> macros, const std::string& spelling, std::vector<std::string> folders,
               const std::vector<std::string>& names)
-      : header_{spelling}, folders_(std::move(folders)), declared_(parse("", names, View::Host)) {
+      : header_{spelling},
+        macros_(std::move(macros)),
+        folders_(std::move(folders)),
+        declared_(parse("", names, View::Host)) {
     errors_ = notes_of(declared_.errors);
     const auto is_missing = [&](const std::string& name) { return find(name).empty(); };
     if (errors_.empty() && std::ranges::any_of(names, is_missing)) {
       std::vector<CppEntity> for_nvcc = parse("", names, View::Nvcc).entities;
       std::erase_if(for_nvcc, [&](const CppEntity& entity) { return !is_missing(entity.name); });
       declared_.entities.insert(declared_.entities.end(), for_nvcc.begin(), for_nvcc.end());
+    }
+    for (std::string macro : macros_) {
+      if (macro.find('=') == std::string::npos) macro += "=1";
+      macro[macro.find('=')] = ' ';
+      header_.definitions += fmt::format("#define {}\n\n", macro.substr(0, macro.find('\n')));
     }
     std::string texts;
     for (const std::string& file : declared_.files) texts += digest(read_file(file));
@@ -159,7 +168,7 @@ class ClangHeader : public check::CppHeader {
         "using int64_t = long; using uint8_t = unsigned char; using uint16_t = unsigned short; "
         "using uint32_t = unsigned; using uint64_t = unsigned long;";
     return read_declarations(fmt::format("#include \"{}\"\n{}\n{}", header_.spelling, types, calls), names,
-                             folders_, view);
+                             folders_, macros_, view);
   }
 
   CppOverload resolve_anew(const std::string& name, const Attempts& attempts) const {
@@ -214,7 +223,7 @@ class ClangHeader : public check::CppHeader {
   }
 
   tensor::ForeignHeader header_;
-  std::vector<std::string> folders_;  // as the user named them
+  std::vector<std::string> macros_, folders_;  // as the user named them
   CppDeclarations declared_;
   std::vector<Diagnostic::Note> errors_;
   std::map<std::pair<std::string, Attempts>, CppOverload> overloads_;
@@ -222,15 +231,17 @@ class ClangHeader : public check::CppHeader {
 
 }  // namespace
 
-std::shared_ptr<check::CppHeader> read_header(const std::string& spelling,
+std::shared_ptr<check::CppHeader> read_header(const std::vector<std::string>& macros,
+                                              const std::string& spelling,
                                               const std::vector<std::string>& folders,
                                               const std::vector<std::string>& names) {
-  return std::make_shared<ClangHeader>(spelling, folders, names);
+  return std::make_shared<ClangHeader>(macros, spelling, folders, names);
 }
 
 std::vector<std::string> prepare_imports(const loops::Program& program, std::string& main_source) {
   std::vector<std::string> folders;
   for (const ForeignFunction* function : emit::foreign_functions_in(program)) {
+    if (folders.empty()) main_source.insert(0, function->header.definitions);
     main_source += emit::comment(function->header.digest);
     for (const std::string& folder : function->header.folders) {
       if (std::ranges::count(folders, folder) == 0) folders.push_back(folder);

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "compiler/driver/cpp_header.h"
@@ -44,7 +45,8 @@ void check_size_names(const std::vector<tensor::Function>& exports, const Option
 }
 
 check::CheckOptions check_options(const Options& options) {
-  return {options.import_folders, standard_module, options.entry, false, read_header};
+  return {options.import_folders, standard_module, options.entry, false,
+          std::bind_front(read_header, options.macros)};
 }
 
 check::Checked accepted(check::Checked checked, const Options& options) {

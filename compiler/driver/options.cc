@@ -59,6 +59,9 @@ class Command {
     app_.add_option("-I", options_.import_folders, "Look for imports in this folder too")
         ->allow_extra_args(false)
         ->type_name("DIR");
+    app_.add_option("-D", options_.macros, "Define a macro for the C and C++ that is read")
+        ->allow_extra_args(false)
+        ->type_name("NAME=VALUE");
     app_.add_option("--entry", options_.entry, "Take this export alone")->type_name("NAME");
     return *this;
   }
@@ -189,7 +192,6 @@ std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) 
   lift->get_option("FILE")->description("The C or C++ file");
   lift->get_option("-I")->description("Look for headers in this folder too");
   lift->get_option("--entry")->description("Lift this function alone");
-  lift->add_option("-D", options.macros, "Define a macro")->allow_extra_args(false)->type_name("NAME=VALUE");
   lift->add_option("-o", options.output_file, "Write this file (default: standard output)")
       ->type_name("FILE");
   lift->add_flag("--no-compare", options.skips_comparison, "Build and run nothing");

@@ -16,7 +16,7 @@ using Sizes = std::map<std::string, int64_t>;
 
 struct Options {
   std::string file;
-  std::vector<std::string> import_folders;
+  std::vector<std::string> import_folders, macros;
   std::optional<std::string> entry;
   std::optional<std::string> output_folder;
 
@@ -42,7 +42,6 @@ struct Options {
   double budget_seconds = 120;
 
   std::optional<std::string> output_file;  // of lift
-  std::vector<std::string> macros;
   bool skips_comparison = false;
 
   std::vector<std::string> files;  // of fmt

@@ -72,10 +72,17 @@ class Compiler {
   // The folder that holds `built.so`.
   std::string build(const Files& sources, const std::string& main, bool with_prelude,
                     const Command& include_folders) const {
-    const std::string key =
-        fmt::format("{}{}{}", identity_, key_of(sources), fmt::join(include_folders, "\n"));
+    std::string key = fmt::format("{}{}{}", identity_, key_of(sources), fmt::join(include_folders, "\n"));
+    Command libraries = include_folders.empty() || is_cuda_ ? libraries_ : libraries_ + words_of("TDSL_LIBS");
+    for (const std::string& each : libraries)
+      key += fmt::format(
+          "\n{} {}", each,
+          std::filesystem::is_regular_file(each) ? absolute_path(each) + digest(read_file(each)) : "");
     return cached_folder("build", key, [&](const std::string& folder) {
       write_files(folder, sources);
+      for (std::string& each : libraries) {
+        if (file_exists(each)) each = absolute_path(each);
+      }
       const Command prelude =
           with_prelude && !is_cuda_ ? Command{"-include", precompiled_prelude()} : Command{};
       Command includes;
@@ -84,8 +91,8 @@ class Compiler {
         std::filesystem::create_directory_symlink(each, folder + "/" + link);
         includes.push_back("-I" + link);
       }
-      const Finished built = run(
-          command_ + prelude + includes + Command{"-shared", main, "-o", "built.so"} + libraries_, folder);
+      const Finished built =
+          run(command_ + prelude + includes + Command{"-shared", main, "-o", "built.so"} + libraries, folder);
       if (built.succeeded) return;
       const std::string problem =
           fmt::format("{} failed on {}/{}:\n{}", command_[0], folder, main, built.output);
@@ -172,11 +179,10 @@ SharedObject::SharedObject(const Device& device, const Files& sources, const std
   handle_ =
       dlopen(built_library(device, sources, main, prelude, include_folders).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_) return;
-  fail(fmt::format(
-      "cannot load the compiled program: {}{}", dlerror(),
-      include_folders.empty()
-          ? ""
-          : "\nIf a header only declares a function, name the source that defines it in TDSL_CXXFLAGS"));
+  fail(fmt::format("cannot load the compiled program: {}{}", dlerror(),
+                   include_folders.empty() ? ""
+                                           : "\nIf a header only declares a function, name the source or "
+                                             "library that defines it in TDSL_LIBS"));
 }
 
 void* SharedObject::symbol(const char* name) const {

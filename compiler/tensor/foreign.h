@@ -15,6 +15,7 @@ namespace tdslc::tensor {
 struct ForeignHeader {
   std::string spelling;              // between the quotes of its `#include`
   std::vector<std::string> folders;  // absolute; searched for it, and for what it includes
+  std::string definitions;           // the `#define` lines with which it is read
   std::string digest;                // of its text and that of what it includes
 };
 

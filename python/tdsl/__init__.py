@@ -13,7 +13,7 @@ __all__ = ["CompileError", "check_faults", "compile", "load"]
 def load(path: AnyPath, **options: Any) -> ModuleType:
     """The module of a .tdsl file's exports. Each is built for a device when it is first called there.
 
-    The options are `import_folders`, `fix`, `deterministic`, `tuning` and `defer_faults`.
+    The options are `import_folders`, `macros`, `fix`, `deterministic`, `tuning` and `defer_faults`.
     """
     file = Path(path).absolute()
     return _module(Program(file, file.read_bytes(), Options(**options)))

@@ -28,6 +28,7 @@ class Options:
         self,
         *,
         import_folders: Iterable[AnyPath] = (),
+        macros: Mapping[str, object] | None = None,
         fix: Mapping[str, int] | None = None,
         deterministic: bool = False,
         tuning: AnyPath | None = None,
@@ -36,6 +37,7 @@ class Options:
         if isinstance(import_folders, str | os.PathLike):
             raise TypeError("import_folders takes a list of folders")
         self.flags = [f"-I{Path(folder).absolute()}" for folder in import_folders]
+        self.flags += [f"-D{name}={value}" for name, value in (macros or {}).items()]
         self.flags += ["--deterministic"] if deterministic else []
         self.flags += [f"--tuning={Path(tuning).absolute()}"] if tuning else []
         self.fix = dict(fix or {})

@@ -1,5 +1,6 @@
 """Runs each example as a user would, and checks what it gives against NumPy or a known answer."""
 
+import math
 import re
 import subprocess
 import tempfile
@@ -77,6 +78,13 @@ class Examples(unittest.TestCase):
         output_of("image", self.folder / "scene.ppm")
         scene = read_ppm(self.folder / "scene.ppm")
         np.testing.assert_allclose([scene[240, 320], scene[20, 20]], [[220] * 3, [50] * 3], atol=15)
+
+    def test_special(self):
+        rows = [numbers_in(line) for line in output_of("special").splitlines()[1:]]
+        self.assertEqual([row[0] for row in rows], [0, 5, 10, 15, 20, 25, 30])
+        for start, got, _ in rows:
+            wanted = sum(math.log(math.erfc((start + j / 1000) / math.sqrt(2)) / 2) for j in range(1000))
+            self.assertAlmostEqual(got / wanted, 1, places=5)
 
     def test_transformer(self):
         output_of("transformer", self.folder)
