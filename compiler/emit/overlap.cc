@@ -43,9 +43,10 @@ class Slicer {
       } else if (std::holds_alternative<loops::LetIndex>(statement)) {
         kept.push_back(statement);
       } else if (const auto* load = std::get_if<loops::Load>(&statement)) {
-        if (reads_input(load->from)) kept.push_back(prefetch_of(load->from));
+        if (reads_argument(load->from)) kept.push_back(prefetch_of(load->from));
       } else if (auto* branch = std::get_if<loops::If>(&statement)) {
-        kept.emplace_back(loops::If{branch->condition, slice(std::move(branch->yes)), slice(std::move(branch->no))});
+        kept.emplace_back(
+            loops::If{branch->condition, slice(std::move(branch->yes)), slice(std::move(branch->no))});
       } else if (auto* loop = std::get_if<loops::For>(&statement)) {
         loop->end = sym::min(loop->end, loop->begin + 1);
         loop->body = slice(std::move(loop->body));
@@ -68,9 +69,13 @@ class Slicer {
            std::ranges::none_of(tensor::postorder(values), is_unknown);
   }
 
-  bool reads_input(const loops::Access& access) const {
+  // The level 2 cache is coherent, so an `inout` may be fetched while it is written. Scratch is there
+  // already.
+  bool reads_argument(const loops::Access& access) const {
     const loops::Memory& memory = kernel_.memories[access.memory];
-    return memory.space == loops::Memory::Space::Global && is_input(program_, memory) && (access.is_whole || !access.is_vector);
+    return memory.space == loops::Memory::Space::Global &&
+           program_.buffers[memory.buffer].kind != plan::Buffer::Kind::Scratch &&
+           (access.is_whole || !access.is_vector);
   }
 
   static loops::Statement prefetch_of(const loops::Access& access) {
@@ -93,7 +98,8 @@ bool is_input(const loops::Program& program, const loops::Memory& memory) {
 
 loops::Block prefetches_of(const loops::Program& program, const loops::Kernel& kernel) {
   loops::Kernel early = kernel;
-  early.body = {loops::If{loops::less(kernel.block, kMostEarlyBlocks), Slicer(program, kernel).slice(kernel.body), {}}};
+  early.body = {
+      loops::If{loops::less(kernel.block, kMostEarlyBlocks), Slicer(program, kernel).slice(kernel.body), {}}};
   tidy(early);
   return early.body;
 }

@@ -17,6 +17,7 @@ void lower_resident_gpu(ChoiceBuilder& choice, const plan::Resident& resident);
 
 // Variants that also do the work of the plan's next kernels. They come first, and need not apply.
 void lower_carried(ChoiceBuilder& choice, const plan::Kernel& rows, const plan::Kernel& columns);
+void lower_as_prologue(ChoiceBuilder& choice, const plan::Kernel& first, const plan::Kernel& second);
 
 // A Contract kernel is also a Reduce kernel, whose variants follow these and take what they leave.
 void lower_contract_cpu(ChoiceBuilder& choice, const plan::Kernel& kernel);

@@ -54,11 +54,15 @@ Choice lower_kernel(Program& program, const Options& options, const Residents& r
   for (const plan::Resident& resident : residents) {
     if (std::ranges::count(resident.stages, &kernel, &plan::Resident::Stage::kernel) == 0) continue;
     // The last stage's launch does them all.
-    &kernel == resident.stages.back().kernel ? lower_resident_gpu(choice, resident)
-                                             : choice.add(ChoiceBuilder::Strides::Any, [](VariantBuilder&) {});
+    &kernel == resident.stages.back().kernel
+        ? lower_resident_gpu(choice, resident)
+        : choice.add(ChoiceBuilder::Strides::Any, [](VariantBuilder&) {});
     return std::move(choice).finish();
   }
-  if (kernels.size() > 1) lower_carried(choice, kernel, *kernels[1]);
+  if (kernels.size() > 1) {
+    lower_carried(choice, kernel, *kernels[1]);
+    lower_as_prologue(choice, kernel, *kernels[1]);
+  }
   switch (kernel.family) {
     case plan::Family::Map:
     case plan::Family::Plain:
@@ -86,12 +90,13 @@ Choice lower_kernel(Program& program, const Options& options, const Residents& r
 
 // A kernel that an earlier variant covers does nothing where that variant ran, and starts no cover of its
 // own.
-void lower_run(Program& program, const Options& options, const Residents& residents, Kernels kernels, Steps& steps) {
+void lower_run(Program& program, const Options& options, const Residents& residents, Kernels kernels,
+               Steps& steps) {
   std::vector<Variant> covering;
   for (size_t place = 0; place < kernels.size(); ++place) {
     std::erase_if(covering, [](Variant& variant) { return variant.covers-- == 0; });
-    Choice choice =
-        lower_kernel(program, options, residents, covering.empty() ? kernels.subspan(place) : kernels.subspan(place, 1));
+    Choice choice = lower_kernel(program, options, residents,
+                                 covering.empty() ? kernels.subspan(place) : kernels.subspan(place, 1));
     for (Tunable& tunable : choice.tunables) {
       if (tunable.variant) *tunable.variant += covering.size();
     }
@@ -105,7 +110,8 @@ void lower_run(Program& program, const Options& options, const Residents& reside
   }
 }
 
-Steps lower_steps(Program& program, const Options& options, const Residents& residents, const std::vector<plan::Step>& planned) {
+Steps lower_steps(Program& program, const Options& options, const Residents& residents,
+                  const std::vector<plan::Step>& planned) {
   Steps steps;
   std::vector<const plan::Kernel*> run;
   const auto end_run = [&] { lower_run(program, options, residents, std::exchange(run, {}), steps); };
@@ -143,9 +149,11 @@ sym::Expr scratch_bytes_of(const plan::Buffer& buffer) {
 
 Program lower(plan::Plan plan, Target target, const Options& options) {
   Program program{.target = target, .plan = std::move(plan)};
-  const plan::ResidentLimits limits = options.tiny_tiles ? plan::ResidentLimits{256, 8, kPortableSharedBytes, 1}
-                                                         : plan::ResidentLimits{2048, 64, kPortableSharedBytes, 128};
-  const Residents residents = target == Target::Cpu ? Residents() : plan::make_residents(program.plan, limits);
+  const plan::ResidentLimits limits = options.tiny_tiles
+                                          ? plan::ResidentLimits{256, 8, kPortableSharedBytes, 1}
+                                          : plan::ResidentLimits{2048, 64, kPortableSharedBytes, 128};
+  const Residents residents =
+      target == Target::Cpu ? Residents() : plan::make_residents(program.plan, limits);
   add_buffers(program);
   program.steps = lower_steps(program, options, residents, program.plan.steps);
   sym::Expr largest = 0;

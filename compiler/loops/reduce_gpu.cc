@@ -275,6 +275,20 @@ void launch_shared_columns(VariantBuilder& variant, const Rows& rows, const std:
   launch_rows(variant, rows, schedule, role);
 }
 
+void launch_small(VariantBuilder& variant, const Rows& rows, bool along_inner, const std::string& role) {
+  if (!can_keep(rows)) return variant.decline();
+  RowSchedule schedule = choose_vectors(variant, rows, along_inner, Starts::Aligned);
+  if (!along_inner) {
+    share_columns(variant, rows, variant.tuned("small_column_threads", 4, {2, 8}), schedule);
+    return launch_rows(variant, rows, schedule, role);
+  }
+  schedule = keep(variant, rows, schedule, kept_vectors(variant, schedule));
+  const bool has_many = variant.is_possible(at_most(variant.tile(2048, 8), count_points(rows.axes)));
+  const int64_t count = variant.tuned("small_rows_at_once", has_many ? 2 : 1, {1, 2, 4});
+  launch_rows(variant, count == 1 ? rows : jammed(rows, count, schedule.peeled ? schedule.lanes : 1),
+              schedule, role);
+}
+
 void lower_single_row(ChoiceBuilder& choice, const plan::Kernel& kernel) {
   choice.add(ChoiceBuilder::Strides::Contiguous, [&](VariantBuilder& variant) {
     const plan::Axis& m = kernel.contraction->m[0];

@@ -44,6 +44,9 @@ RowSchedule keep_rows(VariantBuilder& variant, const Rows& rows, int64_t values)
 // For rows whose memory runs across them, in one launch whose threads share each row.
 void launch_shared_columns(VariantBuilder& variant, const Rows& rows, const std::string& role);
 
+// For so little work that latency is all: one launch, whose threads make their loads at once.
+void launch_small(VariantBuilder& variant, const Rows& rows, bool along_inner, const std::string& role);
+
 // The same rows, `count` at a time, as one row with the reductions of all of them. They are a
 // multiple of `multiple` rows apart.
 Rows jammed(const Rows& rows, int64_t count, int64_t multiple);

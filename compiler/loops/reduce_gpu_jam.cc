@@ -1,4 +1,6 @@
 // Several rows as one, so that a thread has more loads in flight and makes those that they share once.
+#include <algorithm>
+
 #include "compiler/loops/reduce_gpu.h"
 #include "compiler/tensor/traverse.h"
 
@@ -10,7 +12,16 @@ Rows jammed(const Rows& rows, int64_t count, int64_t multiple) {
   const sym::Expr apart = sym::ceildiv(last.extent, count * multiple) * multiple;
   Rows all{.axes = rows.axes, .inner = rows.inner, .passes = std::vector<Pass>(rows.passes.size())};
   all.axes.back().extent = apart;
+  // The first passes may be the same for all of the rows, and are then made once.
+  const auto is_of_row = [&](Value term) { return term.uses(last.index); };
+  size_t shared = 0;
   int placeholders = 0;
+  for (; shared < rows.passes.size() && std::ranges::none_of(rows.passes[shared].terms(), is_of_row);
+       ++shared) {
+    all.passes[shared] = rows.passes[shared];
+    for (const Fold& fold : rows.passes[shared].folds)
+      placeholders += static_cast<int>(fold.placeholders.size());
+  }
   for (int64_t copy = 0; copy < count; ++copy) {
     const sym::Expr row = last.index + apart * copy;
     const bool is_inside = copy == 0 || at_most(apart * (copy + 1), last.extent).is(1);
@@ -19,6 +30,7 @@ Rows jammed(const Rows& rows, int64_t count, int64_t multiple) {
     const auto moved = [&](Value value) { return at(point, tensor::replace(value, own)); };
     for (size_t number = 0; number < rows.passes.size(); ++number) {
       Pass& pass = all.passes[number];
+      if (number < shared) continue;
       const size_t first = pass.folds.size();
       for (Fold fold : rows.passes[number].folds) {
         for (Value& term : fold.terms) term = moved(term);

@@ -18,8 +18,12 @@ sys.path.append("tests/command_line")
 from tdslc_case import TDSLC, TdslcCase  # noqa: E402
 
 DOCS = Path("docs")
-PAGES = ["tutorial", "tuning", "reading-code"]
+PAGES = ["tutorial", "tuning", "reading-code", "gradients"]
 SIZES = {"B": 2, "M": 5, "K": 6, "N": 4}
+
+
+def blocks_of(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.M | re.S)
 
 
 class Sessions(TdslcCase):
@@ -43,13 +47,25 @@ class Sessions(TdslcCase):
         for page in PAGES:
             with self.subTest(page):
                 (self.folder / page).mkdir()
-                blocks = re.findall(r"^```(\w*)\n(.*?)^```$", (DOCS / f"{page}.md").read_text(), re.M | re.S)
+                blocks = blocks_of(DOCS / f"{page}.md")
                 self.assertIn("console", dict(blocks))
                 for language, block in blocks:
                     if name := re.match(r"(?:#|//) (\w+\.\w+)\n", block):
                         self.write(f"{page}/{name[1]}", block)
                     elif language == "console":
                         self.run_session(block, self.folder / page)
+
+    def test_every_whole_program_runs(self):
+        programs = [
+            block
+            for page in [Path("README.md"), *DOCS.glob("*.md")]
+            for language, block in blocks_of(page)
+            if page.stem not in PAGES and not language and "export def" in block and "..." not in block
+        ]
+        self.assertGreaterEqual(len(programs), 4)
+        for program in programs:
+            with self.subTest(program):
+                self.succeeds("test", self.write("shown.tdsl", program), "--target", "cuda-sim")
 
 
 class Idioms(TdslcCase):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 TARGET = sys.argv.pop(1)
 REDUCTIONS = Path(__file__).with_name("reductions.tdsl")
+PROLOGUES = Path(__file__).with_name("prologues.tdsl")
 RESIDENTS = Path(__file__).with_name("residents.tdsl")
 # Aligned; odd; long enough for a cluster, and too long; and many short rows.
 SIZES = ["M=9,N=96", "M=35,N=77", "M=3,N=1203", "M=6,N=2101", "M=210,N=8"]
@@ -43,6 +44,33 @@ class ReductionsTest(unittest.TestCase):
                     "explain", REDUCTIONS, "--entry", entry, "--target", "cuda", "--fix", f"M=4096,N={length}"
                 )
                 self.assertIn(schedule, text)
+
+
+class ProloguesTest(unittest.TestCase):
+    def test_aligned_and_odd_sizes(self):
+        for sizes, flags in [
+            ("M=9,N=96", ["--tiny-tiles"]),
+            ("M=8,N=1100", []),
+            ("M=12,N=77", ["--fix=M=12,N=77"]),
+            ("M=4,N=0", []),
+        ]:
+            with self.subTest(sizes):
+                status, text = tdslc("test", PROLOGUES, "--target", TARGET, "--size", sizes, *flags)
+                self.assertEqual(status, 0, text)
+
+    def test_only_what_is_small_and_safe_is_one_launch(self):
+        for entry, rows, is_fused in [
+            ("normed_product", 2048, True),
+            ("normed_product", 65536, False),
+            ("weighted", 64, True),
+            ("read_again", 512, False),
+            ("read_elsewhere", 512, False),
+            ("overwriting", 512, False),
+        ]:
+            with self.subTest(entry=entry, rows=rows):
+                flags = ["--entry", entry, "--target", "cuda", "--fix", f"M={rows},N=512"]
+                _, text = tdslc("explain", PROLOGUES, *flags)
+                self.assertEqual("done in another kernel's launch" in text, is_fused, text)
 
 
 class ResidentsTest(unittest.TestCase):

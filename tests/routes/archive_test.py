@@ -1,12 +1,13 @@
 """The archive, with nothing but a C and a C++17 compiler; and the C interface."""
 
 import os
+import re
 import shlex
 import shutil
 import unittest
 from pathlib import Path
 
-from outside import CC, CXX, copy_of_example, prefix, run
+from outside import CC, CXX, copy_of_example, prefix, run, shown_in
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
@@ -34,6 +35,11 @@ class Archive(unittest.TestCase):
             (project / "made_from.d").read_text().replace("\\\n", "").split(),
             ["./signals.tdsl.h:", "signals.tdsl", "modules/activations.tdsl"],
         )
+
+    def test_the_commands_of_the_docs(self):
+        project = copy_of_example("project", "as_shown")
+        commands = re.sub(r"/opt/tdsl-[\d.]+", str(prefix()), shown_in("package", "sh")[-1])
+        self.assertEqual(run("bash", "-ec", f"{commands}./a.out", cwd=project), "0 4 6\n")
 
     def test_from_c(self):
         folder = shutil.copytree(Path(__file__).with_name("c"), prefix().with_name("c"))

@@ -1,15 +1,16 @@
 """find_package(TDSL) and tdsl_add_library."""
 
+import re
 import unittest
 
-from outside import NVCC, TOOLCHAIN, change_activation, copy_of_example, prefix, run
+from outside import NVCC, TOOLCHAIN, change_activation, copy_of_example, prefix, run, shown_in
 
 ON_A_GPU = """
 cmake_minimum_required(VERSION 3.20)
 project(signals CXX CUDA)
 find_package(TDSL REQUIRED)
-tdsl_add_library(signals SOURCES signals.tdsl IMPORT_DIRECTORIES modules TARGETS cuda CUDA_ARCHITECTURES 90a-real
-                 NAMESPACE app::ops FIX N=3 DETERMINISTIC)
+tdsl_add_library(signals SOURCES signals.tdsl IMPORT_DIRECTORIES modules TARGETS cuda
+                 CUDA_ARCHITECTURES 90a-real NAMESPACE app::ops FIX N=3 DETERMINISTIC)
 add_executable(app gpu.cc)
 target_link_libraries(app PRIVATE signals)
 """
@@ -40,6 +41,14 @@ class Cmake(unittest.TestCase):
         self.assertEqual(run(project / "build/app"), "-4 8 12\n")
         (project / "modules/activations.tdsl").write_text("def activation(x) = z\n")
         self.assertIn("activations.tdsl:1:21: error:", build(project, fails=True))
+
+    def test_the_project_of_the_docs(self):
+        project = copy_of_example("first", "as_shown_for_cmake")
+        (project / "CMakeLists.txt").write_text(shown_in("cmake", "cmake")[0])
+        run(
+            "bash", "-ec", re.sub(r"/opt/tdsl-[\d.]+", str(prefix()), shown_in("cmake", "sh")[0]), cwd=project
+        )
+        self.assertIn("0.841345", run(project / "build/app"))
 
     def test_ninja(self):
         self.rebuilds_when_an_import_changes("Ninja")

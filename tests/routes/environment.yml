@@ -15,3 +15,11 @@ dependencies:
   - pytorch-cpu=2.10
   - jax=0.10
   - jaxlib=0.10=cpu*
+  # A browser, and the libraries that it takes from the system if they are not here.
+  - firefox
+  - geckodriver
+  - selenium
+  - alsa-lib
+  - dbus
+  - gtk3
+  - xorg-libxtst

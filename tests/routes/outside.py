@@ -3,6 +3,7 @@
 import atexit
 import functools
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -73,6 +74,12 @@ def prefix():
 
 def copy_of_example(name, folder):
     return Path(shutil.copytree(CHECKOUT / "examples" / name, ROOT / folder))
+
+
+def shown_in(page, language):
+    """The page's blocks of code in that language."""
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```$", (CHECKOUT / f"docs/{page}.md").read_text(), re.M | re.S)
+    return [block for label, block in blocks if label == language]
 
 
 def change_activation(project):

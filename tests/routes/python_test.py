@@ -8,12 +8,24 @@ import unittest
 from pathlib import Path
 
 import torch
-from outside import ROOT, copy_of_example, distribution, repository, run
+from outside import CHECKOUT, ROOT, copy_of_example, distribution, repository, run, shown_in
 
 FIRST_CALL = """
 import numpy, tdsl
 signals = tdsl.load("signals.tdsl", import_folders=["modules"])
 print(signals.rectify(numpy.float32([-1, 2, 3]), gain=2))
+"""
+# What the docs' programs leave to the reader, and what they must give.
+AROUND_THE_DOCS = """
+import torch
+x, w, bias = (torch.randn(shape, requires_grad=True) for shape in [(3, 4), (5, 4), (5,)])
+wanted = torch.nn.functional.gelu(x @ w.T + bias)
+model_that_calls_dense = lambda x: dense(x, w, bias)
+with torch.no_grad():
+    exec({!r})
+    torch.testing.assert_close((y, square(bias)), (wanted, bias**2))
+exec({!r})
+torch.testing.assert_close(x.grad, torch.autograd.grad(wanted.sum(), x)[0])
 """
 
 
@@ -53,6 +65,14 @@ class Python(unittest.TestCase):
         self.assertIn(
             "rectify(", run(python.with_name("tdslc"), "check", "signals.tdsl", "-Imodules", cwd=project)
         )
+
+    def test_the_programs_of_the_docs(self):
+        script = AROUND_THE_DOCS.format(*shown_in("python", "python"), *shown_in("pytorch", "python"))
+        run(with_wheel(), "-c", script, cwd=copy_of_example("first", "as_shown_for_python"))
+
+    def test_the_idioms_of_pytorch(self):
+        case = "Idioms.test_pytorch_gives_what_numpy_does"
+        self.assertNotIn("skipped", run(sys.executable, "-B", "tests/docs/docs_test.py", case, cwd=CHECKOUT))
 
     def test_arrays(self):
         self.run_suite("arrays")

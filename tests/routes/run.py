@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import outside
 
 # The longest first.
-ROUTES = ["python", "bazel", "cmake", "archive"]
+ROUTES = ["python", "bazel", "cmake", "archive", "page"]
 
 
 def passes(route):
