@@ -37,7 +37,7 @@ void run_passes(tensor::Function& function, std::initializer_list<void (*)(tenso
 tensor::Function flattened(tensor::Function function) {
   using namespace optimize;
   run_passes(function,
-             {unroll_short_axes, step_through_scans, normalize_updates, expand_complex, keep_loop_tests_in_memory, simplify,
+             {step_through_scans, normalize_updates, expand_complex, keep_loop_tests_in_memory, simplify,
               lift, merge_common_definitions, hoist_out_of_loops, separate_outputs, remove_dead_code});
   return function;
 }

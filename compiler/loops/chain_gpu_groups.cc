@@ -177,19 +177,34 @@ class GroupChain {
           at_slab.coordinates[staged->k.index] = corner.coordinates.at(staged->k.index) + along_k * kSlabRows;
           at_slab.coordinates[staged->side.index] =
               corner.coordinates.at(staged->side.index) + along_side * kSlabRows;
-          Values arguments = {integer(Type::I32, 0)};
-          for (const Expr coordinate : staged->source.access.coordinates)
-            arguments.push_back(
-                builder_.evaluate(at(at_slab, substitute(index(coordinate), staged->source.subscripts))));
-          builder_.emit(Matrix{
-              .op = Matrix::Op::LoadBox,
-              .arguments = arguments,
-              .reads = {{builder_.memory_of(staged->source.access.tensor), 0}},
-              .writes = {{staged->shared, staged->slab(stage, along_k, along_side)}, {ring.full, stage}},
-              .options = {staged->map, 1}});
+          load_slab(*staged, at_slab, staged->slab(stage, along_k, along_side), {ring.full, stage});
         });
       });
     }
+  }
+
+  void load_slab(const Staged& staged, Point corner, Expr place, const Matrix::Address& barrier) {
+    const SlabSource& source = staged.source;
+    const Expr across = source.runs_along_k ? staged.side.index : staged.k.index;
+    const Expr first = corner.coordinates.at(across);
+    gpu::repeat(builder_, "box", kSlabRows / source.lines, [&](Expr box) {
+      const Expr line = corner.coordinates[across] = first + box * source.lines;
+      Values arguments = {integer(Type::I32, 0)};
+      for (const Expr coordinate : source.access.coordinates)
+        arguments.push_back(builder_.evaluate(at(corner, substitute(index(coordinate), source.subscripts))));
+      builder_.emit(Matrix{.op = Matrix::Op::LoadBox,
+                           .arguments = arguments,
+                           .reads = {{builder_.memory_of(source.access.tensor), 0}},
+                           .writes = {{staged.shared, place + box * source.lines * kSlabRows}, barrier},
+                           .options = {staged.map, 1}});
+      if (!source.checks || !source.checks.has_checks()) return;
+      builder_.branch(at(corner, source.is_outside), [&] {
+        builder_.loop("column", line, line + source.lines, 1, [&](Expr column) {
+          corner.coordinates[across] = column;
+          builder_.evaluate(at(corner, source.checks));
+        });
+      });
+    });
   }
 
   // A consumer's places in the rings.

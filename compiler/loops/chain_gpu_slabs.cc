@@ -38,9 +38,9 @@ bool choose_stages(GroupShape& shape, int64_t products) {
 }
 
 std::optional<SlabSource> in_place(VariantBuilder& variant, const Problem& problem, Value read,
-                                   const plan::Axis& side, const plan::Axis& k) {
+                                   const plan::Axis& side, const plan::Axis& k, int64_t lines = kSlabRows) {
   if (read.op() != Op::Read || read.subscripts().empty() || read.has_checks()) return std::nullopt;
-  SlabSource source{.runs_along_k = !read.subscripts().back().uses(side.index)};
+  SlabSource source{.runs_along_k = !read.subscripts().back().uses(side.index), .lines = lines};
   // A subscript that is the same for a whole box, such as a group of heads, is an axis of the map as it is.
   Axes others = problem.batch;
   Values subscripts(read.subscripts().begin(), read.subscripts().end());
@@ -57,13 +57,74 @@ std::optional<SlabSource> in_place(VariantBuilder& variant, const Problem& probl
         {sym::Expr::new_index("at"), variant.program().plan.function.tensors[read.id()].shape[axis]});
     source.subscripts[others.back().index] = std::exchange(subscripts[axis], index(others.back().index));
   }
-  const Boxes along_side = Boxes::along_last({side}, kSlabRows);
-  const Boxes along_k = Boxes::along_last({k}, kSlabRows);
-  const auto access = gpu::as_box_access(variant, read.id(), subscripts, read.guard(),
-                                         source.runs_along_k ? along_k : along_side,
-                                         source.runs_along_k ? along_side : along_k, others);
+  const Boxes line = Boxes::along_last({source.runs_along_k ? k : side}, kSlabRows);
+  const Boxes across = Boxes::along_last({source.runs_along_k ? side : k}, lines);
+  const auto access = gpu::as_box_access(variant, read.id(), subscripts, read.guard(), line, across, others);
   if (!access) return std::nullopt;
   source.access = *access;
+  return source;
+}
+
+// The divisor in a subscript `column % length`, unless that is the last.
+std::optional<sym::Expr> page_length(Value read, sym::Expr column) {
+  for (const Value subscript : read.subscripts().first(read.subscripts().size() - 1)) {
+    const sym::Atom* atom = subscript.as_index() ? subscript.index().atom() : nullptr;
+    if (atom != nullptr && atom->kind == sym::Atom::Kind::Mod && atom->left == column &&
+        !atom->right.uses_indices())
+      return atom->right;
+  }
+  return std::nullopt;
+}
+
+// A read such as `x[table[column // length], column % length, inner]`, in which a box lies within one page.
+std::optional<SlabSource> in_pages(VariantBuilder& variant, const Problem& problem, Value value,
+                                   plan::Axis side, plan::Axis k) {
+  constexpr int64_t kFewestLines = 8;  // the period of the swizzle
+  constexpr int64_t kUsualLines = 16;
+  const sym::Expr column = problem.column.index;
+  const sym::Expr inner = k.index == column ? side.index : k.index;
+  Value read = value;
+  Value checks = boolean(true);
+  for (; read.op() == Op::Checked; read = read[0]) checks = checked(checks, read[1], read[2], read.id());
+  const auto length = read.op() == Op::Read && read.uses(column) && !read.subscripts().empty()
+                          ? page_length(read, column)
+                          : std::nullopt;
+  if (!length || checks.uses(inner)) return std::nullopt;
+  const int64_t lines = std::gcd(length->constant().value_or(kUsualLines), kSlabRows);
+  const auto is_of_page = [&](Value part) {
+    return !part.uses(inner) && std::ranges::all_of(postorder(part), [&](Value node) {
+      return node.op() != Op::Index || !node.uses(column) || node.index() == sym::floordiv(column, *length);
+    });
+  };
+  if (lines < kFewestLines || !is_of_page(read.guard())) return std::nullopt;
+
+  // A page of -1 loads zeros, as must the columns past the last.
+  const Value exists = less(column, problem.column.extent);
+  const Value is_inside = both(exists, guarded(read.guard(), exists));
+  const plan::Axis line = {sym::Expr::new_index("line"), *length};
+  const Value in_page = index(sym::mod(column, *length));
+  Values subscripts(read.subscripts().begin(), read.subscripts().end());
+  if (std::ranges::count(subscripts, in_page) > 1) return std::nullopt;
+  bool has_page = false;
+  for (Value& subscript : subscripts) {
+    if (subscript == in_page) {
+      subscript = index(line.index);
+    } else if (subscript.uses(column)) {
+      if (!is_of_page(subscript)) return std::nullopt;
+      subscript = select(is_inside, guarded(subscript, exists), index(-1));
+      has_page = true;
+    }
+  }
+  (k.index == column ? k : side) = line;
+  auto source = in_place(variant, problem, tensor::read(read.id(), read.type(), subscripts), side, k, lines);
+  if (!source || !has_page) return std::nullopt;
+  for (const sym::Expr size : {*length, problem.column.extent}) {
+    source->access.conditions.push_back(equal(sym::mod(size, lines), 0));
+    if (!variant.is_possible(source->access.conditions.back())) return std::nullopt;
+  }
+  source->subscripts[line.index] = in_page;
+  source->is_outside = both(exists, negated(is_inside));
+  source->checks = checks;
   return source;
 }
 
@@ -141,6 +202,7 @@ std::optional<SlabSource> slab_source(VariantBuilder& variant, const Problem& pr
                                       Value value, const plan::Axis& side, const plan::Axis& k) {
   value = gpu::as_element(element, value);
   if (auto source = in_place(variant, problem, value, side, k)) return source;
+  if (auto source = in_pages(variant, problem, value, side, k)) return source;
   const bool is_by_column = k.index == problem.column.index;
   return in_place(variant, problem,
                   packed(variant, problem, value, is_by_column ? k : side, is_by_column ? side : k), side, k);

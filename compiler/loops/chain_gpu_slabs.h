@@ -29,6 +29,9 @@ struct SlabSource {
   gpu::BoxAccess access;
   std::map<sym::Expr, Value> subscripts;  // what some of the access's indices stand for
   bool runs_along_k = true;
+  int64_t lines = kSlabRows;  // of one box; fewer where the columns lie in short pages
+  // Where a box is chosen by data: whether it lies outside its tensor, and a value with the checks of a column.
+  Value is_outside, checks;
 };
 
 // Copies the value to scratch first, if boxes cannot be taken from its tensor. A product sums over `k`.

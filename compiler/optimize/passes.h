@@ -21,10 +21,6 @@ void remove_dead_code(tensor::Function& function);
 // Writes out reductions of a few terms, which are then plain arithmetic.
 void unroll_short_reductions(tensor::Function& function);
 
-// Gives each cell of a very short axis a reduction of its own, where their terms have costly work in common.
-// They can then share a sweep, and that work.
-void unroll_short_axes(tensor::Function& function);
-
 // Leaves a Scan only where its definitions share independent lanes, under the same indices. Any other
 // becomes a Repeat that fills one step a round, so that each step runs in the ordinary families.
 void step_through_scans(tensor::Function& function);

@@ -113,6 +113,26 @@ for kind, tol in [("bf16", ROUNDED), ("f32", 2e-5)]:
     source = LENGTHS.replace("T[", f"{kind}[").replace("T(", f"{kind}(")
     runs(f"lengths_from_data_{kind}", source, {"q": q, "k": k, "v": v, "length": length}, {"y": y}, 5, tol=tol)
 
+PAGED = """
+    export def f(q: bf16[B, G, 4, 64], k: bf16[P, S, G, 64], v: bf16[P, S, G, 64], page: i32[B, T], length: i32[B])
+        -> (y: f32[B, G, 4, 64]) {
+      s[b, g, h, j in 0..S * T] = j < length[b] ? sum[d](q[b, g, h, d] * k[page[b, j // S], j % S, g, d]) / 8 : -inf
+      p[b, g, h, j] = exp(s[b, g, h, j] - max[n](s[b, g, h, n]))
+      y[b, g, h, d] = sum[j](bf16(p[b, g, h, j]) * v[page[b, j // S], j % S, g, d]) / sum[j](p[b, g, h, j])
+    }
+"""
+for name, size, pages in [("short", 16, 11), ("long", 128, 3), ("odd", 12, 7)]:
+    q, k, v = brain("q", 2, 2, 4, 64), brain("k", 30, size, 2, 64), brain("v", 30, size, 2, 64)
+    page = (np.arange(2 * pages, dtype=np.int32).reshape(2, pages) * 7 + 1) % 29
+    k[29], v[29], length = np.nan, np.nan, np.array([size * pages, size + 3], np.int32)
+    keys, values = (each[page].reshape(2, -1, 2, 64).swapaxes(1, 2) for each in (k, v))
+    s = np.where(np.arange(size * pages) < length[:, None, None, None], scores_of(q, keys) / 8, -np.inf)
+    inputs = {"q": q, "k": k, "v": v, "page": page, "length": length}
+    runs(f"{name}_pages", PAGED, inputs, {"y": f32(softmax(s) @ values)}, kernels=5, tol=ROUNDED)
+    if name == "short":
+        stray = inputs | {"page": np.where(page == page[0, 9], 31, page).astype(np.int32)}
+        runs("a_page_out_of_range", PAGED, stray, {}, kernels=0, refused="31")
+
 q, k, v = brain("q", 1, 5, 16), brain("k", 1, 150, 16), brain("v", 1, 150, 16)
 bias = np.zeros((5, 150), np.float32)
 bias[0], bias[1, :140], bias[2, 77], bias[3, 149] = -1e30, -np.inf, np.nan, np.inf
@@ -143,7 +163,7 @@ runs(
     """,
     {"x": x, "w": w, "label": label},
     {"loss": f32(np.log(np.exp(s).sum(1)) - s[np.arange(70), label])},
-    kernels=4,
+    kernels=6,  # two copies of strided operands, the chain, its merge, and the picked score in two steps
 )
 
 # Small integers tie often, and their products are exact.
