@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <set>
+#include <utility>
 
 #include "compiler/driver/arguments.h"
 #include "compiler/driver/engines.h"

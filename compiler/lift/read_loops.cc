@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/lift/reader.h"
 #include "compiler/tensor/traverse.h"

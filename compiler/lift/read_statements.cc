@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/lift/reader.h"
 #include "compiler/tensor/traverse.h"
@@ -52,8 +53,7 @@ void Reader::read_block(const std::vector<const CNode*>& statements, bool is_las
       if (!ends_in_jump(statement[which])) all.insert(all.end(), each + 1, statements.end());
       read_block(all, true);
     };
-    return branch(
-        truth_of(statement[0]), statement.location, [&] { side(1); }, [&] { side(2); });
+    return branch(truth_of(statement[0]), statement.location, [&] { side(1); }, [&] { side(2); });
   }
 }
 

@@ -1,5 +1,6 @@
 // on_whole_arrays()
 #include <algorithm>
+#include <utility>
 
 #include "compiler/lift/passes.h"
 #include "compiler/tensor/traverse.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "compiler/loops/contract_gpu.h"
 #include "compiler/loops/families.h"

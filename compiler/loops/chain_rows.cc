@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "compiler/loops/accumulator.h"
 #include "compiler/tensor/traverse.h"
@@ -315,8 +316,7 @@ void RowStates::begin(const Item& item) {
 void RowStates::fold(const Item& item, Expr step) {
   // A CPU's loops stop at the last column.
   const Value is_whole = !is_gpu_ && problem_.window.is_everything() ? boolean(true) : item.is_whole(step);
-  builder_.branch(
-      is_whole, [&] { fold(item, step, false); }, [&] { fold(item, step, true); });
+  builder_.branch(is_whole, [&] { fold(item, step, false); }, [&] { fold(item, step, true); });
 }
 
 void RowStates::fold_edge(const Item& item, Expr step) { fold(item, step, true); }

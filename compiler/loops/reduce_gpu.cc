@@ -171,6 +171,7 @@ void launch_streaming(VariantBuilder& variant, const Rows& rows, bool along_inne
 
 RowSchedule keep(VariantBuilder& variant, const Rows& rows, RowSchedule schedule, int64_t depth) {
   schedule.keeps_row = true;
+  schedule.merges_often = !schedule.is_cluster || variant.tuned("cluster_merges_often", 0, {1}) == 1;
   schedule.depth = variant.tile(depth, 2);
   const int64_t most = variant.tile(schedule.most_threads, 64);
   variant.assume_at_most(1, count_points(rows.inner));

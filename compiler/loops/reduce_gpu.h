@@ -17,10 +17,11 @@ struct RowSchedule {
   sym::Expr group = 1;      // threads of a block that share a row
   sym::Expr threads = 128;  // of a block; a multiple of the group
   int64_t most_threads = kLargestGroup;
-  sym::Expr pieces = 1;     // groups that share a row
-  bool is_cluster = false;  // those are the blocks of a cluster, and merge their states on chip
-  sym::Expr ahead;          // if not 0, the row that is so much later is prefetched
-  bool keeps_row = false;   // the vectors in flight are the whole row
+  sym::Expr pieces = 1;       // groups that share a row
+  bool is_cluster = false;    // those are the blocks of a cluster, and merge their states on chip
+  sym::Expr ahead;            // if not 0, the row that is so much later is prefetched
+  bool keeps_row = false;     // the vectors in flight are the whole row
+  bool merges_often = false;  // a leader's states merge before its followers start, so none is rescaled
   // Set for rows that may start anywhere, to the offset of a row's first cell. Vectors then start where that
   // is aligned, and the cells before and after them go one by one.
   std::optional<sym::Expr> peeled;

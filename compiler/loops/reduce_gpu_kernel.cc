@@ -179,7 +179,7 @@ class Lowering {
     const Value has_terms = less(0, count_points(row.inner));
     Replacements known;
     for (const Pass& linked : row.passes) {
-      for (const Pass& pass : schedule_.keeps_row ? linked.unlinked() : std::vector{linked}) {
+      for (const Pass& pass : schedule_.merges_often ? linked.unlinked() : std::vector{linked}) {
         for (const auto& [placeholder, value] : pass.finish(sweep(pass.with(known)), has_terms))
           known[placeholder] = value;
       }
@@ -210,6 +210,12 @@ class Lowering {
       for (const Layout* layout : {&whole_row_, &ends_}) {
         for (const Point& point : *layout) reads.push_back(at(point, touch.read));
       }
+    }
+    for (const Value read : tensor::postorder(values_of(row.element_outputs), &Value::has_reads)) {
+      const auto is_used = [&](const plan::Axis& any) { return read.uses(any.index); };
+      if (read.op() == tensor::Op::Read && std::ranges::none_of(row.inner, is_used) &&
+          !read.has_variables() && !read.has_reductions())
+        reads.push_back(read);
     }
     builder_.prefetch(reads);
   }
@@ -274,15 +280,20 @@ class Lowering {
 
   Values sweep(const Pass& pass) {
     ++sweeps_;
+    if (!schedule_.is_cluster) return sweep_in_block(pass);
+    // A block's part is one piece, so that the cluster merges just once.
+    const Values states = pass.reduce_piece([&](const Folds& folds) { return sweep_in_block({folds}); });
+    return merge_cluster(builder_, pass.reducer(), states, *schedule_.pieces.constant());
+  }
+
+  Values sweep_in_block(const Pass& pass) {
     const tensor::Reducer reducer = pass.reducer();
     Values states = schedule_.keeps_row ? reduce_vectors(pass, whole_row_) : reduce_stream(pass);
     if (schedule_.keeps_row && !ends_.empty()) states = merged(reducer, states, reduce_ends(pass));
     if (schedule_.group == 1) return states;
     if (!schedule_.along_inner)
       return merge_across(builder_, reducer, states, in_block_, threads_, schedule_.most_threads);
-    states = merge_threads(builder_, reducer, states, schedule_.group);
-    return schedule_.is_cluster ? merge_cluster(builder_, reducer, states, *schedule_.pieces.constant())
-                                : states;
+    return merge_threads(builder_, reducer, states, schedule_.group);
   }
 
   Values reduce_stream(const Pass& pass) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "compiler/loops/domain.h"
 #include "compiler/loops/families.h"
@@ -18,7 +19,6 @@ using plan::Resident;
 
 namespace {
 
-constexpr int64_t kLongestRun = 8;
 constexpr size_t kMostNodesInRun = 4000;
 
 // A stage's part of the block's tile.
@@ -37,35 +37,39 @@ struct Region {
   sym::Expr offset(const plan::Output& output, std::span<const Value> subscripts) const {
     sym::Expr flat = 0;
     for (size_t axis = 0; axis < axes.size(); ++axis) {
-      const auto place = std::ranges::find(output.subscripts, index(axes[axis].index)) - output.subscripts.begin();
+      const auto place =
+          std::ranges::find(output.subscripts, index(axes[axis].index)) - output.subscripts.begin();
       flat = flat * axes[axis].extent + subscripts[place].index() - origin[axis];
     }
     return flat;
   }
 };
 
-void choose_run(const plan::Kernel& kernel, Region& region) {
+// The run with the fewest loads for each point. Neighbouring threads have the last axis.
+void choose_run(const plan::Kernel& kernel, int64_t longest, Region& region) {
   const Values reads = plan::reads_of(kernel);
-  size_t fewest = 2 * reads.size() + 1;
-  // Neighbouring threads have the last axis, unless there is no other.
+  longest = std::clamp<int64_t>(kMostNodesInRun / postorder(values_of(kernel.outputs)).size(), 1, longest);
+  auto fewest = static_cast<double>(reads.size() + 1);
   for (size_t axis = 0; axis + 1 < region.axes.size(); ++axis) {
     const sym::Expr own = region.axes[axis].index;
-    std::set<Value> loads(reads.begin(), reads.end());
-    for (const Value read : reads) loads.insert(at(Point{{{own, own + 1}}}, read));
-    if (region.axes[axis].extent == 1 || loads.size() >= fewest) continue;
-    fewest = loads.size();
-    region.along = axis;
+    const int64_t side = *region.axes[axis].extent.constant();
+    const int64_t runs = std::max<int64_t>((side + longest / 2) / longest, 1);
+    const int64_t run = (side + runs - 1) / runs;
+    std::set<Value> loads;
+    for (int64_t step = 0; step < run; ++step) {
+      for (const Value read : reads) loads.insert(at(Point{{{own, own + step}}}, read));
+    }
+    const double each = static_cast<double>(loads.size()) / static_cast<double>(run);
+    if (run > 1 && each < fewest) std::tie(fewest, region.along, region.run) = std::tuple(each, axis, run);
   }
-  if (fewest > 2 * reads.size()) return;
-  const auto longest = std::clamp<int64_t>(kMostNodesInRun / postorder(values_of(kernel.outputs)).size(), 1, kLongestRun);
-  const int64_t side = *region.axes[region.along].extent.constant();
-  const int64_t runs = std::max<int64_t>((side + longest / 2) / longest, 1);
-  region.run = (side + runs - 1) / runs;
 }
 
 class Lowering {
  public:
-  Lowering(VariantBuilder& variant, const Resident& resident) : resident_(resident), builder_(variant, "resident", 1) {}
+  Lowering(VariantBuilder& variant, const Resident& resident)
+      : resident_(resident),
+        longest_run_(variant.tuned("resident_run", 8, {2, 4})),
+        builder_(variant, "resident", 1) {}
 
   void launch() {
     const plan::Kernel& last = *resident_.stages.back().kernel;
@@ -91,9 +95,12 @@ class Lowering {
       builder_.emit(Barrier{});
       for (const Origin& origin : kernel.statements) builder_.kernel().statements.push_back(origin.text);
     }
+    // While one block waits at a barrier or for memory, others must have work.
+    const int64_t on_processor = builder_.variant().tuned("resident_threads", 512, {256, 768, 1024});
+    builder_.kernel().resident_blocks = static_cast<int>(std::clamp<int64_t>(on_processor / threads_, 1, 8));
     builder_.launch_gpu(count_points(grid), threads_,
-                        fmt::format("Resident over {}; a block takes {} stages through a tile of {}", describe(last.axes),
-                                    regions.size(), fmt::join(resident_.tile, " by ")));
+                        fmt::format("Resident over {}; a block takes {} stages through a tile of {}",
+                                    describe(last.axes), regions.size(), fmt::join(resident_.tile, " by ")));
   }
 
  private:
@@ -109,9 +116,10 @@ class Lowering {
     for (size_t axis = 0; axis < sides.size(); ++axis) {
       const Resident::Span& span = stage.spans[axis];
       region.axes[axis].extent = sides[axis];
-      region.origin.push_back(span.follows ? tile[*span.follows] * resident_.tile[*span.follows] - span.before : 0);
+      region.origin.push_back(span.follows ? tile[*span.follows] * resident_.tile[*span.follows] - span.before
+                                           : 0);
     }
-    choose_run(*stage.kernel, region);
+    choose_run(*stage.kernel, longest_run_, region);
     return region;
   }
 
@@ -122,8 +130,8 @@ class Lowering {
   }
 
   // Whether the box from a corner lies in the kernel's domain.
-  static Value is_inside(const plan::Kernel& kernel, const Region& region, const std::vector<sym::Expr>& corner,
-                         bool is_whole_region) {
+  static Value is_inside(const plan::Kernel& kernel, const Region& region,
+                         const std::vector<sym::Expr>& corner, bool is_whole_region) {
     Value inside = boolean(true);
     for (size_t axis = 0; axis < corner.size(); ++axis) {
       const sym::Expr extent = kernel.axes[axis].extent;
@@ -135,7 +143,8 @@ class Lowering {
   }
 
   static std::vector<sym::Expr> placed(const Region& region, std::vector<sym::Expr> coordinates) {
-    for (size_t axis = 0; axis < coordinates.size(); ++axis) coordinates[axis] = coordinates[axis] + region.origin[axis];
+    for (size_t axis = 0; axis < coordinates.size(); ++axis)
+      coordinates[axis] = coordinates[axis] + region.origin[axis];
     return coordinates;
   }
 
@@ -148,18 +157,23 @@ class Lowering {
     for (const plan::Output& output : kernel.outputs) {
       if (!resident_.on_chip.contains(output.tensor)) continue;
       const std::string& name = builder_.variant().program().plan.function.tensors[output.tensor].name;
-      const int memory = builder_.allocate(Memory::Space::Shared, name, output.value.type(), count_points(region.axes));
+      const int memory =
+          builder_.allocate(Memory::Space::Shared, name, output.value.type(), count_points(region.axes));
       on_chip_.emplace(output.tensor, OnChip{memory, &output, region});
     }
     // Tests at each point would keep a run's points from sharing loads, so tiles at an edge go without runs.
-    const Value has_runs = builder_.variant().is_contiguous() ? is_inside(kernel, region, region.origin, true) : boolean(false);
-    builder_.branch(has_runs, [&] { store_runs(kernel, region, outputs); }, [&] {
-      builder_.loop("point", builder_.thread(), count_points(region.axes), threads_, [&](sym::Expr point) {
-        const std::vector<sym::Expr> coordinates = placed(region, builder_.split(point, region.axes));
-        builder_.branch(is_inside(kernel, region, coordinates, false),
-                        [&] { store_point(at(point_at(region.axes, coordinates), outputs)); });
-      });
-    });
+    const Value has_runs =
+        builder_.variant().is_contiguous() ? is_inside(kernel, region, region.origin, true) : boolean(false);
+    builder_.branch(
+        has_runs, [&] { store_runs(kernel, region, outputs); },
+        [&] {
+          builder_.loop(
+              "point", builder_.thread(), count_points(region.axes), threads_, [&](sym::Expr point) {
+                const std::vector<sym::Expr> coordinates = placed(region, builder_.split(point, region.axes));
+                builder_.branch(is_inside(kernel, region, coordinates, false),
+                                [&] { store_point(at(point_at(region.axes, coordinates), outputs)); });
+              });
+        });
   }
 
   void store_runs(const plan::Kernel& kernel, const Region& region, const Outputs& outputs) {
@@ -187,8 +201,10 @@ class Lowering {
       }
     };
     const sym::Expr count = count_points(runs);
-    if (*count.constant() > threads_) return builder_.loop("run", builder_.thread(), count, threads_, store_run);
-    builder_.branch(count == threads_ ? boolean(true) : less(builder_.thread(), count), [&] { store_run(builder_.thread()); });
+    if (*count.constant() > threads_)
+      return builder_.loop("run", builder_.thread(), count, threads_, store_run);
+    builder_.branch(count == threads_ ? boolean(true) : less(builder_.thread(), count),
+                    [&] { store_run(builder_.thread()); });
   }
 
   void store_point(Outputs outputs) {
@@ -203,6 +219,7 @@ class Lowering {
   }
 
   const Resident& resident_;
+  int64_t longest_run_;
   Builder builder_;
   int64_t threads_ = 1;
   std::map<TensorId, OnChip> on_chip_;
