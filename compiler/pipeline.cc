@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <climits>
+#include <optional>
+#include <utility>
 
 #include "compiler/base/diagnostic.h"
 #include "compiler/base/error.h"
 #include "compiler/emit/foreign.h"
-#include "compiler/optimize/contraction_order.h"
 #include "compiler/optimize/expand_complex.h"
+#include "compiler/optimize/orders.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/tensor/verify.h"
 
@@ -16,20 +18,47 @@ namespace tdslc {
 
 namespace {
 
-loops::Program lowered_as(const tensor::Function& optimized, Target target, const CompileOptions& options,
-                          bool fewest_kernels, const loops::Tuning& tuning = {}) {
-  return loops::lower(plan::make_plan(optimized, {.fewest_kernels = fewest_kernels}), target,
-                      {.deterministic = options.deterministic,
-                       .tiny_tiles = options.tiny_tiles,
-                       .fewest_kernels = fewest_kernels,
-                       .tuning = tuning});
-}
-
 void run_passes(tensor::Function& function, std::initializer_list<void (*)(tensor::Function&)> passes) {
   for (const auto pass : passes) {
     pass(function);
     tensor::verify(function);
   }
+}
+
+std::vector<optimize::OrderedFunction> optimized_orders(tensor::Function function,
+                                                        const CompileOptions& options) {
+  using namespace optimize;
+  fix_sizes(function, options.fixed_sizes);
+  run_passes(function, {remove_dead_code, simplify});
+  std::vector<OrderedFunction> orders = orders_of(function);
+  for (OrderedFunction& ordered : orders) {
+    tensor::verify(ordered.function);
+    run_passes(ordered.function, {unroll_short_reductions, remove_dead_code});
+  }
+  return orders;
+}
+
+// A later order that would break the promise of `@max_kernels` is left out.
+loops::Program lowered_as(const std::vector<optimize::OrderedFunction>& orders, Target target,
+                          const CompileOptions& options, bool fewest_kernels,
+                          const loops::Tuning& tuning = {}) {
+  loops::Options lowering = {.deterministic = options.deterministic,
+                             .tiny_tiles = options.tiny_tiles,
+                             .fewest_kernels = fewest_kernels,
+                             .tuning = tuning};
+  std::optional<loops::Program> first;
+  for (const auto& [function, order] : orders) {
+    loops::Program program =
+        loops::lower(plan::make_plan(function, {.fewest_kernels = fewest_kernels}), target, lowering);
+    program.order = order;
+    lowering.name_counts = program.name_counts;
+    if (!first) {
+      first = std::move(program);
+    } else if (loops::count_launches(program.steps) <= function.max_kernels.value_or(INT_MAX)) {
+      first->other_orders.push_back(std::move(program));
+    }
+  }
+  return std::move(first).value();
 }
 
 }  // namespace
@@ -43,15 +72,13 @@ tensor::Function flattened(tensor::Function function) {
 }
 
 tensor::Function optimized(tensor::Function function, const CompileOptions& options) {
-  using namespace optimize;
-  fix_sizes(function, options.fixed_sizes);
-  run_passes(function,
-             {remove_dead_code, simplify, order_contractions, unroll_short_reductions, remove_dead_code});
-  return function;
+  return std::move(optimized_orders(std::move(function), options).front().function);
 }
 
 loops::Program lowered(const tensor::Function& function, Target target, const CompileOptions& options) {
-  const tensor::Function optimal = flattened(optimized(function, options));
+  std::vector<optimize::OrderedFunction> optimal = optimized_orders(function, options);
+  for (optimize::OrderedFunction& ordered : optimal)
+    ordered.function = flattened(std::move(ordered.function));
   loops::Program program = lowered_as(optimal, target, options, false);
   emit::require_callable(program);
   const int most_kernels = function.max_kernels.value_or(INT_MAX);

@@ -23,6 +23,7 @@ struct CompileOptions {
   std::function<loops::Tuning(const loops::Program& untuned)> tuning_for = {};
 };
 
+// With its contractions in the order for typical sizes.
 tensor::Function optimized(tensor::Function function, const CompileOptions& options);
 // The flat statements that the planner takes. TDSL has no words for some, such as a reduction of two states.
 tensor::Function flattened(tensor::Function function);

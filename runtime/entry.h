@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "runtime/order.h"
 #include "runtime/overlap.h"
 #include "runtime/scalar.h"
 #include "runtime/sequence.h"

@@ -17,8 +17,11 @@ def sizes(name: str, target: str) -> dict[str, int]:
 
 def operands(name: str, target: str) -> list[tuple[str, str, tuple[int, ...]]]:
     """Name, element type and shape of each tensor parameter."""
+    return operands_at(name, sizes(name, target))
+
+
+def operands_at(name: str, known: dict[str, int]) -> list[tuple[str, str, tuple[int, ...]]]:
     parameters = re.findall(rf"export def {name}\(([^)]*)\)", SOURCE.read_text())[0]
-    known = sizes(name, target)
     return [
         (operand, kind, tuple(known.get(axis) or int(axis) for axis in shape.split(", ")))
         for operand, kind, shape in re.findall(r"(\w+): (\w+)\[([^]]*)\]", parameters)

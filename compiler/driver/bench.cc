@@ -66,21 +66,24 @@ int bench_command(const Options& options) {
   const loops::Program program = lowered(function, target_of(options.target), compile_options(options));
   const NativeProgram native(function, program);
   Timing timing;
+  size_t scratch_bytes = 0;
   with_random_inputs(function, sizes, std::move(given), options.seed, [&](const Arrays& arguments) {
     NativeCall call(native, arguments);
+    scratch_bytes = call.scratch_bytes();
     call.run();
     call.finish();
     timing = time_calls(native.device(), [&](int64_t times) { call.run(times); });
     call.finish();
   });
 
-  const emit::Summary summary = emit::summary(program);
+  const emit::Summary summary = emit::summary(loops::order_at(program, sizes));
   const int64_t bytes = value_at(summary.bytes, sizes), operations = value_at(summary.operations, sizes);
   const double microseconds = timing.seconds * 1e6;
   if (options.json) {
     fmt::print(
-        "{{\"microseconds\": {:.6g}, \"kernels\": {}, \"bytes\": {}, \"operations\": {}, \"graph\": {}}}\n",
-        microseconds, summary.kernels, bytes, operations, timing.is_recorded);
+        "{{\"microseconds\": {:.6g}, \"kernels\": {}, \"bytes\": {}, \"operations\": {}, \"graph\": {}, "
+        "\"scratch_bytes\": {}}}\n",
+        microseconds, summary.kernels, bytes, operations, timing.is_recorded, scratch_bytes);
     return 0;
   }
   fmt::print("{} {} on {}: {:.{}f} us a call{}, {} kernel{}\n", function.name, format_sizes(sizes),

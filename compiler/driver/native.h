@@ -42,6 +42,7 @@ class NativeCall {
   void run_traced(std::function<void(const char* kernel)> kernel_done);
   // Waits for them, and reports a fault that the device recorded.
   void finish();
+  size_t scratch_bytes() const { return call_.scratch.bytes; }
   // The results and the inouts.
   Arrays outputs();
   Arrays outputs_despite_faults();

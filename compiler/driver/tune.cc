@@ -55,7 +55,7 @@ std::set<size_t> reachable_variants(const loops::Choice& choice, const SizeValue
 std::vector<Candidate> candidates_of(const loops::Program& program, const SizeValues& sizes,
                                      const loops::Tuning& saved) {
   std::vector<Candidate> candidates;
-  for (const loops::Choice* choice : choices_of(program.steps)) {
+  for (const loops::Choice* choice : choices_of(loops::order_at(program, sizes).steps)) {
     const std::set<size_t> reachable =
         reachable_variants(*choice, sizes, device_for(program.target).compute_capability());
     for (const loops::Tunable& tunable : choice->tunables) {

@@ -126,8 +126,15 @@ std::string without_spaces(const std::vector<std::string>& statements) {
   return text;
 }
 
+std::vector<const loops::Choice*> all_choices_of(const loops::Program& program) {
+  std::vector<const loops::Choice*> choices;
+  for (const loops::Program* order : loops::orders_of(program))
+    std::ranges::copy(choices_of(order->steps), std::back_inserter(choices));
+  return choices;
+}
+
 std::optional<std::string> why_stale(const TuningEntry& entry, const loops::Program& untuned) {
-  const std::vector<const loops::Choice*> choices = choices_of(untuned.steps);
+  const std::vector<const loops::Choice*> choices = all_choices_of(untuned);
   const auto found = std::ranges::find(choices, entry.kernel, &loops::Choice::name);
   if (found == choices.end()) return "there is no such kernel";
   if (without_spaces(statements_of(**found)) != without_spaces(entry.statements))
@@ -213,7 +220,7 @@ void write_tuning(const Options& options, const loops::Program& untuned, const l
       if (entry.subject != subject) entries.push_back(entry.json);
     }
   }
-  for (const loops::Choice* choice : choices_of(untuned.steps)) {
+  for (const loops::Choice* choice : all_choices_of(untuned)) {
     entries.push_back(
         {{"source", subject.source},
          {"export", subject.entry},

@@ -206,6 +206,34 @@ std::vector<plan::Local> shown_locals(const plan::Plan& plan) {
   return locals;
 }
 
+void write_order(Writer& out, const std::string& title, const optimize::Order& order) {
+  if (order.sums.empty()) return;
+  out.open("{} of contractions:", title);
+  sym::Expr total = 0;
+  for (const optimize::Order::Sum& sum : order.sums) {
+    const sym::Expr operations =
+        (sum.multiplications + 1) * sym::product(sum.cells) * sym::product(sum.terms);
+    out.line("{}: {}", sum.text, sym::to_string(operations));
+    total = total + operations;
+  }
+  out.line("operations: {}", sym::to_string(total));
+  out.close("");
+}
+
+void write_plan(Writer& out, const loops::Program& program) {
+  const std::vector<plan::Local> locals = shown_locals(program.plan);
+  if (!locals.empty()) {
+    out.open("locals, with each size taken as 1024:");
+    for (const plan::Local& local : locals) {
+      out.line("{}: {}; a cell is read {:.4g} {}; {}", local.name, local.is_stored ? "stored" : "virtual",
+               local.reads_per_cell, local.reads_per_cell == 1 ? "time" : "times", local.reason);
+    }
+    out.close("");
+  }
+  int number = 0;
+  write_steps(out, program, program.plan.steps, program.steps, number);
+}
+
 }  // namespace
 
 Summary summary(const loops::Program& program) {
@@ -233,17 +261,13 @@ std::vector<KernelReport> kernel_reports(const loops::Program& program) {
 std::string explain_plan(const loops::Program& program) {
   Writer out;
   out.line("{}\non {}\n\n", program.plan.function.signature, name_of(program.target));
-  const std::vector<plan::Local> locals = shown_locals(program.plan);
-  if (!locals.empty()) {
-    out.open("locals, with each size taken as 1024:");
-    for (const plan::Local& local : locals) {
-      out.line("{}: {}; a cell is read {:.4g} {}; {}", local.name, local.is_stored ? "stored" : "virtual",
-               local.reads_per_cell, local.reads_per_cell == 1 ? "time" : "times", local.reason);
-    }
-    out.close("");
+  const std::vector<const loops::Program*> orders = loops::orders_of(program);
+  if (orders.size() > 1)
+    out.line("a call takes the one of {} orders that has the least work\n\n", orders.size());
+  for (int number = 0; const loops::Program* order : orders) {
+    write_order(out, orders.size() == 1 ? "order" : fmt::format("order {}", ++number), order->order);
+    write_plan(out, *order);
   }
-  int number = 0;
-  write_steps(out, program, program.plan.steps, program.steps, number);
   return out.text();
 }
 

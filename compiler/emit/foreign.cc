@@ -28,7 +28,7 @@ std::string foreign_lambda(const ForeignFunction& function) {
 
 std::vector<const ForeignFunction*> foreign_functions_in(const loops::Program& program) {
   std::vector<tensor::Value> roots;
-  for_each_launch(program.steps, [&](const loops::Launch& launch) {
+  for_each_launch(program, [&](const loops::Launch& launch) {
     loops::for_each_statement(launch.kernel.body, [&](const loops::Statement&, const loops::Parts& parts) {
       for (const tensor::Value* value : parts.values) {
         if (*value && value->has_checks()) roots.push_back(*value);

@@ -7,8 +7,9 @@
 #include "compiler/emit/interface.h"
 #include "compiler/emit/kernel.h"
 #include "compiler/emit/matrix.h"
-#include "compiler/emit/overlap.h"
+#include "compiler/emit/opencl_kernel.h"
 #include "compiler/emit/opencl_program.h"
+#include "compiler/emit/overlap.h"
 #include "compiler/loops/walk.h"
 
 namespace tdslc::emit {
@@ -38,8 +39,8 @@ class HostWriter {
     write_kernels();
     const Entry entry(program_, source_.names);
     scope_ = entry.scope();
-    name_buffers(entry);
-    write(program_.steps);
+    std::map<const Program*, std::string> bodies;
+    for (const Program* order : orders_of(program_)) bodies[order] = body_of(*order, entry);
 
     Writer& out = source_.functions;
     out.line("");
@@ -51,11 +52,9 @@ class HostWriter {
       out.close();
       out.line("");
     }
-    for (const int buffer : used_scratch_) use(program_.buffers[buffer].scratch_offset);
     entry.open_call(out, used_);
     write_preparations(out);
-    if (!body_.text().empty()) out.lines(body_.text());
-    out.line("return {};", is_gpu_ ? "queue.status()" : has_checks_ ? "fault.status()" : "{}");
+    entry.write_orders(out, [&](const Program& order) { out.lines(bodies.at(&order)); });
     out.close();
   }
 
@@ -146,14 +145,58 @@ class HostWriter {
     for (const Step& step : steps) std::visit(*this, step);
   }
 
+  // From the pointers into scratch to the return.
+  std::string body_of(const Program& order, const Entry& entry) {
+    const Scope outer = scope_;
+    order_ = &order;
+    name_buffers(entry);
+    write(order.steps);
+    Writer out;
+    for (const int number : std::exchange(used_scratch_, {})) {
+      const Buffer& buffer = order.buffers[number];
+      out.line("[[maybe_unused]] auto {} = tdsl::in_scratch<{}>(scratch.data(), {});", pointers_[number],
+               cpp_type(buffer.type), print(buffer.scratch_offset));
+      has_scratch_ = true;
+    }
+    if (order.target == Target::Cuda)
+      out.line("tdsl::Queue queue(target.stream{});",
+               overlaps_launches(order) ? ", tdsl::Launches::kOverlap" : "");
+    out.line("");
+    if (!body_.text().empty()) out.lines(std::exchange(body_, {}).text());
+    out.line("return {};", is_gpu_ ? "queue.status()" : has_checks_ ? "fault.status()" : "{}");
+    scope_ = outer;
+    return out.text();
+  }
+
   void write_kernels() {
     OpenClProgram opencl;
-    for_each_launch(program_.steps, [&](const Launch& launch) {
-      // The ending keeps a name such as add_sat apart from OpenCL's own functions.
-      const std::string name = source_.names.fresh(launch.kernel.name + (is_opencl_ ? "_kernel" : ""));
-      if (!is_opencl_) source_.kernels.line("");
-      kernels_[&launch] = {name, is_opencl_ ? opencl.add_kernel(program_, launch.kernel, name)
-                                            : write_kernel(source_.kernels, program_, launch.kernel, name)};
+    for (const Program* order : orders_of(program_)) write_kernels(*order, opencl);
+    if (!is_opencl_) return;
+    opencl_program_ = source_.names.fresh("kProgram");
+    opencl.define(source_.kernels, opencl_program_, program_.plan.function.name);
+  }
+
+  // A kernel that several orders have is compiled once.
+  void add_kernel(const Program& order, const Launch& launch, OpenClProgram& opencl) {
+    auto& [name, parameters] = kernels_[&launch];
+    Writer code;
+    if (!program_.other_orders.empty()) {
+      parameters =
+          (is_opencl_ ? write_opencl_kernel : write_kernel)(code, order, launch.kernel, launch.kernel.name);
+      name = name_of_code_[code.text()];
+      if (!name.empty()) return;
+    }
+    // The ending keeps a name such as add_sat apart from OpenCL's own functions.
+    name = name_of_code_[code.text()] =
+        source_.names.fresh(launch.kernel.name + (is_opencl_ ? "_kernel" : ""));
+    if (!is_opencl_) source_.kernels.line("");
+    parameters = is_opencl_ ? opencl.add_kernel(order, launch.kernel, name)
+                            : write_kernel(source_.kernels, order, launch.kernel, name);
+  }
+
+  void write_kernels(const Program& order, OpenClProgram& opencl) {
+    for_each_launch(order.steps, [&](const Launch& launch) {
+      add_kernel(order, launch, opencl);
       add_matrix_headers(launch.kernel, source_.headers);
       for (const int site : kernels_[&launch].second.sites) {
         has_checks_ = true;
@@ -163,14 +206,12 @@ class HostWriter {
                              string_literal(site_text(program_.plan.function.sites[site])));
       }
     });
-    if (!is_opencl_) return;
-    opencl_program_ = source_.names.fresh("kProgram");
-    opencl.define(source_.kernels, opencl_program_, program_.plan.function.name);
   }
 
   void name_buffers(const Entry& entry) {
-    for (size_t number = 0; number < program_.buffers.size(); ++number) {
-      const Buffer& buffer = program_.buffers[number];
+    views_.clear();
+    pointers_.clear();
+    for (const Buffer& buffer : order_->buffers) {
       if (buffer.kind == Buffer::Kind::Scratch) {
         views_.emplace_back();
         pointers_.push_back(scope_.names().fresh(buffer.name));
@@ -196,19 +237,11 @@ class HostWriter {
       out.line("tdsl::opencl::Queue queue(target, {});", opencl_program_);
       out.line("if (!queue.ok()) return queue.status();");
     }
-    if (!used_scratch_.empty()) {
+    if (has_scratch_) {
       out.line("tdsl::{}Scratch scratch;", is_opencl_ ? "OpenCl" : is_gpu_ ? "Cuda" : "Cpu");
       out.line(
           "if (auto status = scratch.acquire(target, sizes.scratch_bytes); !status.ok()) return status;");
     }
-    for (const int number : used_scratch_) {
-      const Buffer& buffer = program_.buffers[number];
-      out.line("[[maybe_unused]] auto {} = tdsl::in_scratch<{}>(scratch.data(), {});", pointers_[number],
-               cpp_type(buffer.type), scope_(buffer.scratch_offset));
-    }
-    if (program_.target == Target::Cuda)
-      out.line("tdsl::Queue queue(target.stream{});", overlaps_launches(program_) ? ", tdsl::Launches::kOverlap" : "");
-    out.line("");
   }
 
   std::string condition_of(const Variant& variant) {
@@ -233,7 +266,7 @@ class HostWriter {
   }
 
   const std::string& pointer_to(int buffer) {
-    if (program_.buffers[buffer].kind == Buffer::Kind::Scratch) used_scratch_.insert(buffer);
+    if (order_->buffers[buffer].kind == Buffer::Kind::Scratch) used_scratch_.insert(buffer);
     return pointers_[buffer];
   }
 
@@ -251,16 +284,19 @@ class HostWriter {
 
   Source& source_;
   const Program& program_;
+  const Program* order_ = nullptr;  // whose steps are being written
   bool is_gpu_, is_opencl_;
   std::string opencl_program_;  // its constant's name
   Scope scope_;
   Writer body_;
   std::map<const Launch*, std::pair<std::string, KernelParameters>> kernels_;
+  std::map<std::string, std::string> name_of_code_;
   std::map<int, std::string> sites_;
   std::vector<std::string> views_, pointers_;  // by buffer
   std::set<sym::Expr> used_;
   std::set<int> used_scratch_;
   bool has_checks_ = false;
+  bool has_scratch_ = false;
   bool is_captured_ = false;
 };
 
@@ -276,9 +312,13 @@ void for_each_launch(const Steps& steps, const std::function<void(const Launch&)
   }
 }
 
+void for_each_launch(const Program& program, const std::function<void(const Launch&)>& visit) {
+  for (const Program* order : orders_of(program)) for_each_launch(order->steps, visit);
+}
+
 bool can_fault(const Program& program) {
   bool found = false;
-  for_each_launch(program.steps, [&](const Launch& launch) {
+  for_each_launch(program, [&](const Launch& launch) {
     for_each_statement(launch.kernel.body, [&](const Statement& statement, const Parts&) {
       found = found || std::holds_alternative<Check>(statement);
     });

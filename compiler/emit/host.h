@@ -19,6 +19,8 @@ struct Source {
 };
 
 void for_each_launch(const loops::Steps& steps, const std::function<void(const loops::Launch&)>& visit);
+// In all of its orders.
+void for_each_launch(const loops::Program& program, const std::function<void(const loops::Launch&)>& visit);
 // Whether some kernel checks a subscript that depends on data.
 bool can_fault(const loops::Program& program);
 

@@ -62,7 +62,13 @@ Entry::Entry(const loops::Program& program, Names taken)
   for (const tensor::Result& result : function_.results)
     results_.push_back(scope_.names().fresh(result.name));
   for (const tensor::SizeBinding& binding : function_.bindings) scope_.bind(binding.size);
-  scope_.bind(program.processors);
+  const std::string processors = scope_.bind(program.processors);
+  for (const loops::Program& other : program.other_orders) {
+    scope_.bind(other.processors, processors);
+    scope_.bind(other.cpu_lanes, scope_(program.cpu_lanes));
+    scope_.bind(other.cpu_registers, scope_(program.cpu_registers));
+  }
+  if (!program.other_orders.empty()) order_ = scope_.names().fresh("order");
 }
 
 const std::string& Entry::argument_of(const plan::Buffer& buffer) const {
@@ -162,7 +168,8 @@ void Entry::bind_sizes(Writer& out, bool from_views, std::set<sym::Expr> used) c
               extent},
              ")};");
   }
-  if (used.contains(program_.processors))
+  if (std::ranges::any_of(loops::orders_of(program_),
+                          [&](const loops::Program* order) { return used.contains(order->processors); }))
     out.line("const int64_t {} = tdsl::count_processors(target);", scope_(program_.processors));
 }
 
@@ -208,9 +215,9 @@ void Entry::check_inputs(Writer& out) const {
   }
 }
 
-void Entry::measure_scratch(Writer& out) const {
+void Entry::measure_scratch(Writer& out, const loops::Program& order) const {
   std::set<std::vector<sym::Expr>> shapes;
-  for (const plan::Buffer& buffer : program_.plan.buffers) {
+  for (const plan::Buffer& buffer : order.plan.buffers) {
     if (buffer.kind != plan::Buffer::Kind::Scratch || buffer.shape.empty() ||
         !shapes.insert(buffer.shape).second)
       continue;
@@ -221,10 +228,10 @@ void Entry::measure_scratch(Writer& out) const {
              ")};");
     out.close();
   }
-  if (program_.scratch_bytes == 0) return;
-  out.line("{}int64_t workspace = 0;", program_.workspaces.empty() ? "const " : "");
+  if (order.scratch_bytes == 0) return;
+  out.line("{}int64_t workspace = 0;", order.workspaces.empty() ? "const " : "");
   std::set<std::string> written;
-  for (const loops::Workspace& workspace : program_.workspaces) {
+  for (const loops::Workspace& workspace : order.workspaces) {
     tensor::Value applies = tensor::boolean(true);
     for (const tensor::Value condition : workspace.conditions) applies = both(applies, condition);
     const std::string update =
@@ -272,24 +279,48 @@ void Entry::define_sizes_function(Writer& out) const {
              {quoted_name_, string_literal(parameter.name), size, "\"its argument\"", size}, ")};");
   }
   std::set<sym::Expr> used;
-  for (const loops::Workspace& workspace : program_.workspaces) {
-    add_variables({workspace.bytes}, used);
-    for (const tensor::Value condition : workspace.conditions) loops::add_variables(condition, used);
+  for (const loops::Program* order : loops::orders_of(program_)) {
+    for (const loops::Workspace& workspace : order->workspaces) {
+      add_variables({workspace.bytes}, used);
+      for (const tensor::Value condition : workspace.conditions) loops::add_variables(condition, used);
+    }
   }
   bind_sizes(out, false, used);
   check_inputs(out);
-  measure_scratch(out);
+  write_orders(out, [&](const loops::Program& order) { finish_sizes(out, order); });
+  out.close();
+}
 
+void Entry::write_orders(Writer& out, const std::function<void(const loops::Program&)>& write) const {
+  if (!program_.other_orders.empty()) {
+    out.open("const int {} = tdsl::cheapest({{", order_);
+    for (const loops::Program* each : loops::orders_of(program_)) {
+      std::vector<std::string> products;
+      for (const std::vector<sym::Expr>& factors : each->order.work())
+        products.push_back(fmt::format("{{{}}}", fmt::join(printed(scope_, factors), ", ")));
+      out.list("tdsl::work({", products, "}),");
+    }
+    out.close("});");
+  }
+  for (int number = 2; const loops::Program& other : program_.other_orders) {
+    out.open("if ({} == {}) {{", order_, number++);
+    write(other);
+    out.close();
+  }
+  write(program_);
+}
+
+void Entry::finish_sizes(Writer& out, const loops::Program& order) const {
+  measure_scratch(out, order);
   out.line("{} sizes;", sizes_type());
   for (size_t k = 0; k < results_.size(); ++k) {
     out.line("std::get<{}>(sizes.results) = {};", k,
              extents_of(function_.tensors[function_.results[k].tensor].shape));
   }
-  if (program_.scratch_bytes != 0)
+  if (order.scratch_bytes != 0)
     out.line("sizes.scratch_bytes = tdsl::with_room_to_align({} + workspace);",
-             scope_(program_.workspace_offset));
+             scope_(order.workspace_offset));
   out.line("return sizes;");
-  out.close();
 }
 
 void Entry::open_call(Writer& out, const std::set<sym::Expr>& used_sizes) const {
@@ -311,6 +342,10 @@ void Entry::open_call(Writer& out, const std::set<sym::Expr>& used_sizes) const 
   std::set<sym::Expr> used = used_sizes;
   for (const tensor::Result& result : function_.results)
     add_variables(function_.tensors[result.tensor].shape, used);
+  for (const loops::Program* each : loops::orders_of(program_)) {
+    if (program_.other_orders.empty()) break;
+    for (const std::vector<sym::Expr>& factors : each->order.work()) add_variables(factors, used);
+  }
   bind_sizes(out, true, used);
   for (size_t k = 0; k < results_.size(); ++k) {
     const tensor::Result& result = function_.results[k];

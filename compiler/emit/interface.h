@@ -1,6 +1,8 @@
 // An export's C++ functions, as callers see them, and the checks that they make on entry.
 #pragma once
 
+#include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +24,9 @@ class Entry {
   // Up to the first launch. `sizes` then holds what the sizes function gave.
   void open_call(Writer& out, const std::set<sym::Expr>& used_sizes) const;
 
+  // Chooses among the program's orders of contraction. What `write` writes for one must return.
+  void write_orders(Writer& out, const std::function<void(const loops::Program&)>& write) const;
+
   const Scope& scope() const { return scope_; }
   // The view or scalar that an argument's buffer is.
   const std::string& argument_of(const plan::Buffer& buffer) const;
@@ -37,12 +42,13 @@ class Entry {
   void check_inputs(Writer& out) const;
   void check_extents(Writer& out, const std::string& name, const tensor::Tensor& tensor,
                      const std::string& extents, bool in_sizes) const;
-  void measure_scratch(Writer& out) const;
+  void finish_sizes(Writer& out, const loops::Program& order) const;
+  void measure_scratch(Writer& out, const loops::Program& order) const;
 
   const loops::Program& program_;
   const tensor::Function& function_;
   Scope scope_;
-  std::string name_, quoted_name_, target_type_;
+  std::string name_, quoted_name_, target_type_, order_;
   std::vector<std::string> parameters_, results_;
 };
 

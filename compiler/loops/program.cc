@@ -8,6 +8,7 @@
 
 #include "compiler/loops/families.h"
 #include "compiler/loops/portable.h"
+#include "runtime/order.h"
 
 namespace tdslc::loops {
 
@@ -148,7 +149,7 @@ sym::Expr scratch_bytes_of(const plan::Buffer& buffer) {
 }
 
 Program lower(plan::Plan plan, Target target, const Options& options) {
-  Program program{.target = target, .plan = std::move(plan)};
+  Program program{.target = target, .plan = std::move(plan), .name_counts = options.name_counts};
   const plan::ResidentLimits limits = options.tiny_tiles
                                           ? plan::ResidentLimits{256, 8, kPortableSharedBytes, 1}
                                           : plan::ResidentLimits{2048, 64, kPortableSharedBytes, 128};
@@ -160,6 +161,27 @@ Program lower(plan::Plan plan, Target target, const Options& options) {
   for (const Workspace& workspace : program.workspaces) largest = sym::max(largest, workspace.bytes);
   program.scratch_bytes = program.workspace_offset + largest;
   return program;
+}
+
+std::vector<const Program*> orders_of(const Program& program) {
+  std::vector<const Program*> orders = {&program};
+  for (const Program& other : program.other_orders) orders.push_back(&other);
+  return orders;
+}
+
+const Program& order_at(const Program& program, const std::map<sym::Expr, int64_t>& sizes) {
+  const std::vector<const Program*> orders = orders_of(program);
+  std::vector<int64_t> works;
+  for (const Program* each : orders) {
+    std::vector<std::vector<int64_t>> products;
+    for (const std::vector<sym::Expr>& factors : each->order.work()) {
+      products.emplace_back();
+      for (const sym::Expr factor : factors)
+        products.back().push_back(sym::evaluate(factor, [&](sym::Expr size) { return sizes.at(size); }));
+    }
+    works.push_back(tdsl::work(products));
+  }
+  return *orders[tdsl::cheapest(works) - 1];
 }
 
 int count_launches(const Steps& steps) {

@@ -1,6 +1,7 @@
 // Loop IR for one export on one target: host steps that launch kernels.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "compiler/base/target.h"
 #include "compiler/loops/kernel.h"
 #include "compiler/loops/tuning.h"
+#include "compiler/optimize/orders.h"
 #include "compiler/plan/plan.h"
 
 namespace tdslc::loops {
@@ -84,6 +86,10 @@ struct Program {
   std::vector<Workspace> workspaces;
   sym::Expr scratch_bytes;  // an upper bound: as if all conditions held
 
+  // The same export with its contractions in other orders. The one with the least work runs.
+  optimize::Order order;
+  std::vector<Program> other_orders;
+
   // The machine, as sizes.
   sym::Expr processors = sym::Expr::new_size("processors");    // a CPU's threads, a GPU's SMs
   sym::Expr cpu_lanes = sym::Expr::new_size("lanes");          // 4, 8 or 16; a C++ constant
@@ -95,9 +101,15 @@ struct Options {
   bool tiny_tiles = false;
   bool fewest_kernels = false;  // only variants of one launch
   Tuning tuning = {};
+  std::map<std::string, int> name_counts = {};  // of the choices in earlier orders
 };
 
 Program lower(plan::Plan plan, Target target, const Options& options);
+
+// The program itself, and then its other orders.
+std::vector<const Program*> orders_of(const Program& program);
+// The one of them that runs at these sizes.
+const Program& order_at(const Program& program, const std::map<sym::Expr, int64_t>& sizes);
 
 // The most launches in one call, with a loop's body counted once.
 int count_launches(const Steps& steps);

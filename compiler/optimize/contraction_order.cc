@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "compiler/optimize/contraction_path.h"
@@ -30,6 +31,7 @@ Value times(Value a, Value b) { return a ? tensor::apply(Op::Mul, {a, b}) : b; }
 
 struct Axis {
   sym::Expr index, extent;
+  double length = 1;  // at the sizes that the order is for
 };
 
 // A sum of products at each point of a definition.
@@ -61,7 +63,7 @@ struct Grouping {
 Grouping group(const Chain& chain) {
   Grouping grouping;
   Network& network = grouping.network;
-  for (const Axis& axis : chain.axes) network.extents.push_back(typical(axis.extent));
+  for (const Axis& axis : chain.axes) network.extents.push_back(axis.length);
   std::vector<AxisSet> sets;
   for (const Value factor : chain.factors)
     sets.push_back(chain.is_summed(factor) ? chain.axes_of(factor) : 0);
@@ -229,14 +231,15 @@ class ChainWriter {
   }
 
   Value define(Value value, const std::vector<size_t>& order) {
-    tensor::Tensor partial = {function_.tensors[definition_.tensor].name + "_partial", value.type()};
+    const std::string number = ++partials_ == 1 ? "" : std::to_string(partials_);
+    tensor::Tensor partial = {function_.tensors[definition_.tensor].name + "_partial" + number, value.type()};
     partial.is_named = false;
     tensor::Definition definition = {.origin = definition_.origin};
     std::vector<sym::Expr> subscripts;
     sym::Substitution fresh;
     for (const size_t axis : order) {
-      const auto [index, extent] = chain_.axes[axis];
-      partial.shape.push_back(extent);
+      const sym::Expr index = chain_.axes[axis].index;
+      partial.shape.push_back(chain_.axes[axis].extent);
       subscripts.push_back(index);
       definition.indices.push_back(fresh[index] = sym::Expr::new_index(index.name()));
     }
@@ -269,15 +272,19 @@ class ChainWriter {
   const Chain& chain_;
   Grouping grouping_;
   std::vector<tensor::Statement>& statements_;
+  int partials_ = 0;
 };
 
 class Orderer {
  public:
-  explicit Orderer(tensor::Function& function) : function_(function), facts_(function.entry_facts()) {
+  Orderer(tensor::Function& function, const std::function<double(sym::Expr)>& value_of)
+      : function_(function), value_of_(value_of), facts_(function.entry_facts()) {
     count_uses(function.body);
     for (const tensor::Result& result : function.results) ++uses_[result.tensor];
     for (const tensor::Parameter& parameter : function.parameters) ++uses_[parameter.updated];
   }
+
+  const Chains& chains() const { return chains_; }
 
   void order(std::vector<tensor::Statement>& statements) {
     std::vector<tensor::Statement> ordered;
@@ -332,6 +339,17 @@ class Orderer {
            std::ranges::all_of(sum.ranges, is_rectangular);
   }
 
+  void add_axis(Chain& chain, sym::Expr index, sym::Expr extent) const {
+    chain.axes.push_back({index, extent, value_of_(extent)});
+  }
+
+  void note(const Chain& chain) {
+    if (group(chain).operands.size() < 3) return;
+    chains_.any = true;
+    for (const Axis& axis : chain.axes)
+      chains_.sizes.insert(axis.extent.variables().begin(), axis.extent.variables().end());
+  }
+
   // Adds a sum's ranges and factors to the chain, unless they are too many, or a range's index is not used.
   bool open(Value value, Chain& chain, bool takes_divisors) const {
     const tensor::Reduction& sum = value[0].reduction();
@@ -341,7 +359,7 @@ class Orderer {
       if (!sum.terms[0].uses(range.index)) return false;
       const sym::Expr index = sym::Expr::new_index(range.index.name());
       from_zero[range.index] = index + range.begin.index();
-      chain.axes.push_back({index, facts_.simplify(sym::max(range.end.index() - range.begin.index(), 0))});
+      add_axis(chain, index, facts_.simplify(sym::max(range.end.index() - range.begin.index(), 0)));
     }
     std::vector<Value> pending = {tensor::substitute(sum.terms[0], from_zero)};
     while (!pending.empty()) {
@@ -401,11 +419,15 @@ class Orderer {
     if (!is_rectangular_sum(node)) return node;
     Chain chain;
     for (const sym::Expr index : definition.indices) {
-      chain.axes.push_back({index, function_.tensors[definition.tensor].shape[chain.outer_count++]});
+      add_axis(chain, index, function_.tensors[definition.tensor].shape[chain.outer_count++]);
     }
     if (!open(node, chain, true)) return node;
     const auto writer = [&](const Chain& of) {
       return ChainWriter(function_, facts_, definition, of, statements);
+    };
+    const auto split = [&](const Chain& of, const ContractionPath& path) {
+      chains_.any = true;
+      return writer(of).write(path);
     };
 
     const Grouping grouping = group(chain);
@@ -413,13 +435,13 @@ class Orderer {
     const double written = cost_as_written(grouping.network);
     const std::optional<ContractionPath> path = path_below(grouping.network, written);
     const Chain wide = with_inner_sums(chain, locals);
+    note(wide);
     if (wide.inner_cost > 0) {
       const Network network = group(wide).network;
       const auto wide_path = path_below(network, wide.inner_cost + (path ? path->cost : written));
-      if (wide_path && (used_axes(network) | wide.outer()) == wide.all())
-        return writer(wide).write(*wide_path);
+      if (wide_path && (used_axes(network) | wide.outer()) == wide.all()) return split(wide, *wide_path);
     }
-    if (path) return writer(chain).write(*path);
+    if (path) return split(chain, *path);
 
     const bool moves_factors = !grouping.outside.empty() || !chain.divisors.empty();
     const bool gathers_factors = grouping.operands.size() == 2 && chain.factors.size() > 2;
@@ -427,12 +449,22 @@ class Orderer {
   }
 
   tensor::Function& function_;
+  const std::function<double(sym::Expr)>& value_of_;
   sym::Facts facts_;
+  Chains chains_;
   std::map<tensor::TensorId, int> uses_;
 };
 
 }  // namespace
 
-void order_contractions(tensor::Function& function) { Orderer(function).order(function.body); }
+Chains order_contractions(tensor::Function& function) {
+  return order_contractions(function, [](sym::Expr extent) { return typical(extent); });
+}
+
+Chains order_contractions(tensor::Function& function, const std::function<double(sym::Expr)>& value_of) {
+  Orderer orderer(function, value_of);
+  orderer.order(function.body);
+  return orderer.chains();
+}
 
 }  // namespace tdslc::optimize

@@ -4,7 +4,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <limits>
+#include <map>
 #include <random>
 
 #include "compiler/check/check.h"
@@ -157,6 +159,62 @@ TEST_F(OrderContractions, SumsPrivateIndicesFirstAndShiftsRanges) {
 TEST(FindPath, FindsTheBestOrderOfUnevenMatrices) {
   const ContractionPath path = find_path({{1000, 10, 1000, 10}, {0b0011, 0b0110, 0b1100}, 0b1001});
   EXPECT_EQ(path.cost, step_cost(1e5, 100) + step_cost(1e5, 1e4));
+}
+
+// Tries every sequence of pairs.
+double least_cost(const Network& network, const std::vector<AxisSet>& open) {
+  double least = open.size() == 1 ? 0 : std::numeric_limits<double>::infinity();
+  for (size_t first = 0; first < open.size(); ++first) {
+    for (size_t second = first + 1; second < open.size(); ++second) {
+      std::vector<AxisSet> rest;
+      AxisSet needed = network.result;
+      for (size_t other = 0; other < open.size(); ++other) {
+        if (other != first && other != second) needed |= rest.emplace_back(open[other]);
+      }
+      const AxisSet visited = open[first] | open[second];
+      const AxisSet kept = rest.emplace_back(visited & needed);
+      const double cost = step_cost(network.points(visited), kept == visited ? 0 : network.points(kept));
+      least = std::min(least, cost + least_cost(network, rest));
+    }
+  }
+  return least;
+}
+
+TEST(FindPath, IsAsCheapAsAnySequenceOfPairs) {
+  constexpr size_t kOperands = 6;
+  std::minstd_rand random;
+  for (int trial = 0; trial < 40; ++trial) {
+    Network network = {.operands = std::vector<AxisSet>(kOperands), .result = 0b11};
+    for (int axis = 0; axis < 9; ++axis) {
+      network.extents.push_back(2 << random() % 6);
+      const size_t first = random() % kOperands;
+      for (const size_t operand : {first, (first + 1 + random() % (kOperands - 1)) % kOperands})
+        network.operands[operand] |= AxisSet{1} << axis;
+    }
+    EXPECT_DOUBLE_EQ(find_path(network).cost, least_cost(network, network.operands)) << trial;
+  }
+}
+
+TEST(FindPath, MatchesTheMatrixChainRecurrenceOnTwelveOperands) {
+  constexpr size_t kOperands = 12;
+  std::minstd_rand random;
+  for (int trial = 0; trial < 5; ++trial) {
+    Network network = {.result = AxisSet{1} | AxisSet{1} << kOperands};
+    for (size_t axis = 0; axis <= kOperands; ++axis) network.extents.push_back(16 << random() % 6);
+    for (size_t link = 0; link < kOperands; ++link) network.operands.push_back(AxisSet{3} << link);
+    const std::vector<double>& side = network.extents;
+    std::map<std::pair<size_t, size_t>, double> best;  // by outer axes
+    for (size_t length = 2; length <= kOperands; ++length) {
+      for (size_t i = 0, j = length; j <= kOperands; ++i, ++j) {
+        double least = std::numeric_limits<double>::infinity();
+        for (size_t k = i + 1; k < j; ++k)
+          least = std::min(
+              least, best[{i, k}] + best[{k, j}] + step_cost(side[i] * side[k] * side[j], side[i] * side[j]));
+        best[{i, j}] = least;
+      }
+    }
+    EXPECT_DOUBLE_EQ(find_path(network).cost, best.at({0, kOperands})) << trial;
+  }
 }
 
 TEST(FindPath, PassesAVectorAlongALongChain) {

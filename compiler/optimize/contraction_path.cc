@@ -9,7 +9,6 @@ namespace tdslc::optimize {
 namespace {
 
 constexpr size_t kMostOptimalOperands = 12;
-constexpr double kCostOfCell = 8;
 // Costs are sums of rounded products, so equal orders may differ in their last bits.
 constexpr double kClearlyLess = 1 - 1e-12;
 

@@ -28,6 +28,8 @@ struct ContractionPath {
   double cost = 0;  // multiplications, and a charge for each cell of an intermediate
 };
 
+constexpr int kCostOfCell = 8;  // in multiplications
+
 // The cost of a step that visits some points and stores some cells.
 double step_cost(double points, double cells);
 

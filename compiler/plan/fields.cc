@@ -89,6 +89,11 @@ class FieldFinder {
       if (first.value.op() != Op::State || first.value[0].reduction().ranges.size() != 1) return std::nullopt;
       field.depth = first.value[0].reduction().ranges[0].index;
       const auto depth = first.value[0].reduction().ranges[0].end.as_index();
+      // A sum along a length, into less than either operand, is a product of its own.
+      const auto is_larger = [&](Value read) {
+        return typical(function_.tensors[read.id()].shape) > field.cells;
+      };
+      if (depth && !depth->constant() && std::ranges::all_of(reads, is_larger)) return std::nullopt;
       is_deep = !depth || !source.is_short(*depth);
       // Storing a deep product costs little, so only tensor cores' speed may not be lost for it.
       if (is_deep && !std::ranges::all_of(reads, is_16_bit)) return std::nullopt;

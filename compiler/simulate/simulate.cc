@@ -275,7 +275,8 @@ class Host {
 
 interpret::Arrays run(const loops::Program& program, const interpret::Arrays& arguments, uint64_t seed) {
   if (program.target == Target::Cpu) throw InternalError("the simulator runs only programs for a GPU");
-  return Host(program, arguments, seed).call();
+  const interpret::Sizes sizes = interpret::bind_sizes(program.plan.function, arguments);
+  return Host(loops::order_at(program, sizes), arguments, seed).call();
 }
 
 }  // namespace tdslc::simulate

@@ -18,7 +18,7 @@ sys.path.append("tests/command_line")
 from tdslc_case import TDSLC, TdslcCase  # noqa: E402
 
 DOCS = Path("docs")
-PAGES = ["tutorial", "tuning", "reading-code", "gradients"]
+PAGES = ["tutorial", "tuning", "reading-code", "gradients", "contraction-order"]
 SIZES = {"B": 2, "M": 5, "K": 6, "N": 4}
 
 
