@@ -190,7 +190,8 @@ void add_reports(std::vector<KernelReport>& reports, const loops::Program& progr
     for (const plan::Output& output : kernel->outputs) report.writes.push_back(output.tensor);
     for (const loops::Variant& variant : choice.variants) {
       report.variants.push_back({choice.variants.size() == 1 ? "always" : conditions_of(program, variant),
-                                 code_of(program, variant.steps)});
+                                 variant.steps.empty() ? "// Done in another kernel's launch.\n"
+                                                       : code_of(program, variant.steps)});
     }
     reports.push_back(std::move(report));
   }

@@ -84,7 +84,6 @@ void launch_carried(VariantBuilder& variant, const Rows& rows, const Rows& colum
       term = variant.read(carried.partials.back(), {block.index, columns.axes[0].index});
     }
   }
-  variant.cover_next(1);
   gpu::launch_rows(variant, rows, schedule, "carrying", nullptr, &carried);
   gpu::launch_shared_columns(variant, merging, "merge");
 }
@@ -101,6 +100,7 @@ void lower_carried(ChoiceBuilder& choice, const plan::Kernel& rows, const plan::
   if (!choice.is_cuda() || !can_carry(rows, columns)) return;
   choice.add(ChoiceBuilder::Strides::Contiguous, [&](VariantBuilder& variant) {
     const Rows along = rows_of(variant, rows);
+    variant.cover(columns);
     launch_carried(variant, along, rows_of(variant, columns));
   });
 }

@@ -153,7 +153,7 @@ void lower_as_prologue(ChoiceBuilder& choice, const plan::Kernel& first, const p
     variant.assume_at_most(count_points(first.axes), kMostPrologueRows);
     variant.assume_at_most(count_points(second.axes) * length, kMostPoints);
     if (!second.runs_along_inner) variant.assume_at_most(length, kLongestColumn);
-    variant.cover_next(1);
+    variant.cover(second);
     const Rows rows = rows_of(variant, fused(first, second, *indices, variant.facts()));
     gpu::launch_small(variant, rows, second.runs_along_inner, "and_next");
   });

@@ -212,12 +212,18 @@ sym::Expr VariantBuilder::define_power_of_two(const std::string& name, sym::Expr
   return number;
 }
 
+void VariantBuilder::cover(const plan::Kernel& next) {
+  ++variant_.covers;
+  covered_statements_.insert(covered_statements_.end(), next.statements.begin(), next.statements.end());
+}
+
 void VariantBuilder::launch(Launch launch) {
   Kernel& kernel = launch.kernel;
   if (program().target == Target::OpenCl && !is_portable(kernel)) decline();
   kernel.name =
       choice_.name_ + (kernel.name.empty() ? "" : "_" + kernel.name) + (is_contiguous() ? "" : "_strided");
   for (const tensor::Origin& origin : choice_.kernel_.statements) kernel.statements.push_back(origin.text);
+  for (const tensor::Origin& origin : covered_statements_) add_once(kernel.statements, origin.text);
   variant_.steps.emplace_back(std::move(launch));
 }
 

@@ -70,7 +70,8 @@ class VariantBuilder {
   void assume_one(sym::Expr size);  // strides then do without it
   void assume_aligned(tensor::TensorId tensor);
   void assume_compute_capability(int capability) { variant_.compute_capability = capability; }
-  void cover_next(int kernels) { variant_.covers = kernels; }
+  // The launches that follow also do the work of this kernel, which is the plan's next.
+  void cover(const plan::Kernel& next);
   void decline() { is_declined_ = true; }
 
   // Where a cell is, in elements. A contiguous variant assumes that the tensor is so.
@@ -104,6 +105,7 @@ class VariantBuilder {
   sym::Substitution defined_, ones_;
   sym::Expr scratch_end_, scratch_peak_;
   std::map<Value, sym::Expr> opaque_;
+  std::vector<tensor::Origin> covered_statements_;
   bool is_declined_ = false;
 };
 
