@@ -182,6 +182,8 @@ class TreeReport {
 
   // Literals, named constants, `sizeof` and calls such as `numeric_limits<float>::max()`.
   std::optional<json::Object> constant(const Expr& source) {
+    // A name stands for its value before any conversion.
+    if (isa<ImplicitCastExpr>(source)) return std::nullopt;
     std::string name = macro_name(source);
     const auto* reference = dyn_cast<DeclRefExpr>(&source);
     const Expr* value = &source;

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <atomic>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -49,9 +50,13 @@ class Evaluator {
   explicit Evaluator(ForeignFunction function) : function_(std::move(function)) {}
 
   Scalar evaluate(std::span<const Scalar> arguments) {
-    std::call_once(is_built_, [&] { build(); });
+    // Not std::call_once, which an exception cannot leave where libgcc is linked statically.
+    if (compiled_ == nullptr) {
+      const std::lock_guard lock(mutex_);
+      if (compiled_ == nullptr) build();
+    }
     Scalar result;
-    compiled_(arguments.data(), &result);
+    compiled_.load()(arguments.data(), &result);
     return result;
   }
 
@@ -73,8 +78,8 @@ class Evaluator {
   }
 
   ForeignFunction function_;
-  std::once_flag is_built_;
-  void (*compiled_)(const Scalar*, Scalar*) = nullptr;
+  std::mutex mutex_;
+  std::atomic<void (*)(const Scalar*, Scalar*)> compiled_ = nullptr;
 };
 
 std::string listed_types(const std::vector<Type>& types) {

@@ -17,6 +17,7 @@
 #include "compiler/driver/original.h"
 #include "compiler/driver/random_inputs.h"
 #include "compiler/driver/sizes.h"
+#include "compiler/tensor/print_value.h"
 
 namespace tdslc::driver {
 namespace {
@@ -170,6 +171,39 @@ class Trial {
   bool is_inconclusive_ = false;
 };
 
+// The checker may find what the C only gets away with, such as a subscript outside its declared row.
+check::Checked checked_text(const lift::Lifted& lifted, const Options& options) {
+  Options as_tdsl{.file = options.output_file.value_or(stem_of(options.file) + ".tdsl"),
+                  .sizes = options.sizes};
+  try {
+    return load_text(as_tdsl, lifted.text);
+  } catch (const UserError&) {
+    as_tdsl.sizes.clear();
+    for (const lift::LiftedFunction& function : lifted.functions) {
+      try {
+        as_tdsl.entry = function.name;
+        load_text(as_tdsl, lifted.text);
+      } catch (const UserError& error) {
+        const std::string reason =
+            fmt::format("cannot lift '{}': TDSL refuses what it becomes", function.source->name);
+        throw UserError(render(Diagnostic{Severity::Error, function.source->location, reason}) +
+                        error.what());
+      }
+    }
+    throw;
+  }
+}
+
+std::vector<std::string> assumptions_of(const lift::LiftedFunction& lifted,
+                                        const tensor::Function& function) {
+  std::vector<std::string> assumptions = lifted.assumptions;
+  tensor::Names names;
+  tensor::ValuePrinter printer(names, {}, nullptr);
+  for (const tensor::Requirement& requirement : function.requirements)
+    assumptions.push_back(printer.print(requirement.condition) + ", which is checked");
+  return assumptions;
+}
+
 }  // namespace
 
 int lift_command(const Options& options) {
@@ -183,14 +217,13 @@ int lift_command(const Options& options) {
   const lift::CFile file = read_c_file(options.file, flags);
   const lift::Lifted lifted = lift::lift(file, options.file, options.entry);
 
-  const std::string name = options.output_file.value_or(stem_of(options.file) + ".tdsl");
-  const check::Checked checked = load_text({.file = name, .sizes = options.sizes}, lifted.text);
+  const check::Checked checked = checked_text(lifted, options);
   if (!options.values.empty() && checked.exports.size() > 1)
     throw UsageError("values belong to one function; choose it with --entry");
   std::FILE* report = options.output_file ? stdout : stderr;
   for (size_t k = 0; k < lifted.functions.size(); ++k) {
     fmt::print(report, "{}\n", lifted.functions[k].name);
-    for (const std::string& assumption : lifted.functions[k].assumptions)
+    for (const std::string& assumption : assumptions_of(lifted.functions[k], checked.exports[k]))
       fmt::print(report, "  assumes that {}\n", assumption);
     if (!options.skips_comparison)
       fmt::print(report, "{}", Trial(lifted.functions[k], checked.exports[k], flags, options).run());

@@ -13,13 +13,13 @@ using tensor::index;
 
 // A larger unsigned factor is that of a hash, which is meant to wrap.
 constexpr int64_t kLargestUnsignedFactor = 1 << 16;
+constexpr int64_t kLargestOffset = 1 << 30;
 
 bool are_indices(Value a, Value b) { return a.op() == Op::Index && b.op() == Op::Index; }
 
-bool may_be_meant_to_wrap(Value value) {
-  return value.op() == Op::Index && std::ranges::any_of(value.index().terms(), [](const sym::Term& term) {
-           return std::abs(term.coefficient) > kLargestUnsignedFactor;
-         });
+std::optional<Expr> index_in(Value value) {
+  if (value.op() == Op::Constant) return Expr(value.integer());
+  return value.op() == Op::Cast && value.type() == Type::I32 ? value[0].as_index() : value.as_index();
 }
 
 std::optional<Op> float_function(const std::string& name) {
@@ -63,10 +63,23 @@ bool Arithmetic::is_nonnegative(Expr expr) {
   return true;
 }
 
+Expr Arithmetic::in_numbers(Expr expr) const {
+  return sym::substitute(expr, sym::Substitution(program_.named_sizes.begin(), program_.named_sizes.end()));
+}
+
+bool Arithmetic::may_be_meant_to_wrap(Expr expr, Type type) const {
+  expr = in_numbers(expr);
+  const auto is_large = [](const sym::Term& term) {
+    return std::abs(term.coefficient) > kLargestUnsignedFactor;
+  };
+  return std::ranges::any_of(expr.terms(), is_large) ||
+         (bytes_of(type) < 8 && std::abs(expr.constant_term()) > kLargestOffset);
+}
+
 Value Arithmetic::exact(Value value, Type type) {
   if (value.op() != Op::Index) return cast(type, value);
-  const bool is_exact =
-      is_signed(type) || (is_unsigned(type) && !may_be_meant_to_wrap(value) && is_nonnegative(value.index()));
+  const bool is_exact = is_signed(type) || (is_unsigned(type) && !may_be_meant_to_wrap(value.index(), type) &&
+                                            is_nonnegative(value.index()));
   return is_exact ? value : cast(type, value);
 }
 
@@ -80,6 +93,11 @@ Value Arithmetic::truth(Value value, Type type) {
 Value Arithmetic::converted(Value value, Type from, Type to) {
   if (to == Type::Bool) return truth(value, from);
   if (value.op() != Op::Index) return cast(to, value);
+  const bool may_not_fit = to == Type::I32 && from != to;
+  if (may_not_fit && may_be_meant_to_wrap(value.index(), to)) {
+    value = cast(to, value);
+    return value.is_constant() ? cast(Type::I64, value) : value;
+  }
   if (!is_integer(to) || bytes_of(to) > bytes_of(from)) value = exact(value, from);
   return value.op() == Op::Index && is_integer(to) && bytes_of(to) >= 4 ? value : cast(to, value);
 }
@@ -144,11 +162,21 @@ Value Arithmetic::choice(Value condition, Value yes, Value no, Type type) {
   if (condition.is_constant()) return condition.is(1) ? yes : no;
   if (const std::optional<Op> op = extreme_picked(condition, yes, no); op && is_integer(type))
     return apply(*op, {yes, no});
+  // `x >= n ? n - 1 : x`, for data.
+  if (condition.op() == Op::LessEqual && condition[1] == no && type == Type::I32 && no.type() == type) {
+    const std::optional<Expr> limit = index_in(condition[0]), last = index_in(yes);
+    if (limit && last && *limit == *last + 1) return apply(Op::Min, {no, cast(type, yes)});
+  }
   // `i >= n ? n - 1 : i`, and the other ways to clamp an index.
   if (const std::optional<Expr> slack = slack_of(condition); slack && are_indices(yes, no)) {
+    sym::Facts holds = facts_, fails = facts_;
+    holds.assume_nonnegative(*slack);
+    fails.assume_nonnegative(-*slack - 1);
     const Expr gain = yes.index() - no.index();
-    if (gain == *slack || gain == *slack + 1) return index(sym::max(yes.index(), no.index()));
-    if (-gain == *slack || -gain == *slack + 1) return index(sym::min(yes.index(), no.index()));
+    if (holds.proves_nonnegative(gain) && fails.proves_nonnegative(-gain))
+      return index(sym::max(yes.index(), no.index()));
+    if (holds.proves_nonnegative(-gain) && fails.proves_nonnegative(gain))
+      return index(sym::min(yes.index(), no.index()));
   }
   if (yes.type() == Type::Bool && no.type() == Type::Bool) return select(condition, yes, no);
   return select(condition, cast(type, yes), cast(type, no));
@@ -169,6 +197,14 @@ Value Arithmetic::library_call(std::string name, Values arguments, const std::ve
       if (are_indices(first, second)) return apply(op, {first, second});
       return cast(result, apply(op, {cast(widened(result), first), cast(widened(result), second)}));
     }
+  }
+  if (name == "isinf_sign" && is_float(types[0])) {
+    const Value x = arguments[0];
+    return select(apply(Op::IsInf, {x}), cast(result, apply(Op::Sign, {x})), tensor::integer(result, 0));
+  }
+  if ((name == "fmod" || name == "fmodf") && arguments.size() == 2) {
+    const Value x = converted(arguments[0], types[0], result), y = converted(arguments[1], types[1], result);
+    return apply(Op::Copysign, {apply(Op::Mod, {apply(Op::Abs, {x}), apply(Op::Abs, {y})}), x});
   }
   const std::optional<Op> op = float_function(name);
   const bool is_test = op >= Op::IsNan && op <= Op::IsFinite;

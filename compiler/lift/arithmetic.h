@@ -32,6 +32,8 @@ class Arithmetic {
 
  private:
   bool is_nonnegative(Expr expr);
+  Expr in_numbers(Expr expr) const;
+  bool may_be_meant_to_wrap(Expr expr, Type type) const;
   Value divided(bool wants_remainder, Value a, Value b, Type type);
   Value compared(std::string_view sign, Value a, Value b, Type type);
 

@@ -26,15 +26,17 @@ class Distributor {
   Steps distribute(const Members& members, size_t level, const std::vector<Loop>& serial) {
     Steps steps;
     for (const Members& cycle : cycles_in_order(members, level)) {
+      const Levels open = ~Levels{0} << level & ~kSameIteration;
       Levels carried = 0;
       for (const size_t from : cycle) {
-        for (const size_t to : cycle) carried |= levels(from, to) >> level << level & ~kSameIteration;
+        for (const size_t to : cycle) carried |= levels(from, to) & open;
       }
       std::optional<Steps> whole =
           carried == 0 ? on_whole_arrays(program_, all_[cycle[0]], serial) : std::nullopt;
       if (whole) {
         steps.insert(steps.end(), whole->begin(), whole->end());
       } else {
+        for (const size_t member : cycle) carried |= overwritten_reads(member) & open;
         steps.push_back(in_order(cycle, carried, level, serial));
       }
     }
@@ -108,6 +110,16 @@ class Distributor {
     }
     for (const auto& [first, second] : pairs) known->second |= levels_between(a, first, b, second, from < to);
     return known->second;
+  }
+
+  // Where the assignment overwrites what it has read. Its loops may run at once, but not in another order.
+  Levels overwritten_reads(size_t member) const {
+    const Assignment& it = all_[member];
+    Levels found = 0;
+    for (const Value read : it.reads()) {
+      if (read.id() == it.array()) found |= levels_between(it, read, it, it.target, false);
+    }
+    return found;
   }
 
   Levels levels_between(const Assignment& a, Value first, Assignment b, Value second,

@@ -147,6 +147,11 @@ class Forwarder {
     const int array = definition.array();
     if (!is_cellwise(definition) || program_.arrays[array].is_needed) return false;
     const Values inputs = definition.reads();
+    // Which cells it writes may depend on data, which then must not change.
+    const Values deciders =
+        Assignment{.target = definition.target, .value = definition.condition, .loops = definition.loops}
+            .reads();
+    bool is_undecidable = std::ranges::count(deciders, array, &Value::id) > 0;
     Steps changed;
     int reads = 0, reads_by_others = 0;
     bool is_stale = false, is_overwritten = false;
@@ -154,6 +159,12 @@ class Forwarder {
       Step& step = changed.emplace_back(steps[next]);
       const bool is_assign = step.kind == Step::Kind::Assign;
       const bool spoils = std::ranges::any_of(inputs, [&](Value input) { return step.writes(input.id()); });
+      const bool redecides =
+          std::ranges::any_of(deciders, [&](Value each) { return step.writes(each.id()); });
+      const bool had_reads =
+          step.reads(array) || (is_assign && step.assignment.condition.has_reads() && step.writes(array));
+      if (had_reads && (is_undecidable || (redecides && !is_assign))) return false;
+      is_undecidable = is_undecidable || redecides;
       is_overwritten = step.writes(array);
       if (is_overwritten && (!is_assign || !overwrites(step.assignment, definition, facts))) return false;
       const std::optional<int> count = substitute_in(step, definition, facts);
@@ -170,13 +181,15 @@ class Forwarder {
       const auto still_reads = [&](const Step& step) { return step.reads(array); };
       if (!runs_once && std::ranges::any_of(changed, still_reads)) return false;
     }
-    if (!pays(definition, reads, reads_by_others, changed)) return false;
+    if (!pays(definition, reads, reads_by_others, std::span(steps).subspan(at + 1, changed.size()), changed))
+      return false;
     std::ranges::move(changed, steps.begin() + static_cast<int>(at) + 1);
     return true;
   }
 
-  // A local that the C names stays, if it is a whole array.
-  bool pays(const Assignment& definition, int reads, int reads_by_others, const Steps& changed) const {
+  // A local that the C names stays, if it is a whole array and not just copied.
+  bool pays(const Assignment& definition, int reads, int reads_by_others, std::span<const Step> later,
+            const Steps& changed) const {
     const auto is_scatter = [&](const Step& step) {
       return step.any_assignment([&](const Assignment& each) {
         return !is_cellwise(each) && std::ranges::includes(each.lines, definition.lines);
@@ -188,7 +201,11 @@ class Forwarder {
     if (reads == 0 || !value.has_reads() || value.op() == Op::Read) return true;
     const bool is_cheap = reads == 1 || (!value.has_reductions() && postorder(value).size() <= 8);
     const Array& array = program_.arrays[definition.array()];
-    return is_cheap && (reads_by_others == 0 ||
+    const auto is_copy = [&](const Step& step) {
+      return step.kind == Step::Kind::Assign && step.assignment.value.op() == Op::Read &&
+             step.assignment.value.id() == definition.array();
+    };
+    return is_cheap && (reads_by_others == 0 || (reads == 1 && std::ranges::any_of(later, is_copy)) ||
                         (array.is_scalar && (array.is_anonymous || !covers_array(program_, definition))));
   }
 

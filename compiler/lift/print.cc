@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <sstream>
 
 #include "compiler/tensor/print_value.h"
@@ -18,13 +19,14 @@ using Strings = std::vector<std::string>;
 using tensor::index;
 
 constexpr size_t kWidestLine = 110;
+// After what a line may break, from the loosest.
+constexpr std::array<std::string_view, 5> kBreaks = {" , ", " ? : ", " and or ", " + - ", " * / "};
 
 std::string comment_lines(const std::string& text, const std::string& indent) {
   std::string lines;
   std::istringstream stream(text);
   for (std::string line; std::getline(stream, line);) {
-    std::ranges::replace_if(
-        line, [](unsigned char each) { return each < ' '; }, ' ');
+    std::ranges::replace_if(line, [](unsigned char each) { return each < ' '; }, ' ');
     line.erase(line.find_last_not_of(' ') + 1);
     lines += fmt::format("{}#{}{}\n", indent, line.empty() || line[0] == ' ' ? "" : " ", line);
   }
@@ -37,16 +39,24 @@ std::string wrapped(std::string line, const std::string& indent) {
   for (int depth = 0; line.size() + indent.size() + 4 > kWidestLine;) {
     const size_t room = kWidestLine - std::min(indent.size() + 4, kWidestLine / 2);
     size_t best = 0;
-    int best_depth = INT32_MAX;
+    int best_depth = 0, best_cost = INT32_MAX;
     for (size_t at = 1; at < line.size() && (at < room || best == 0); ++at) {
       const char last = line[at - 1];
       depth += (last == '(' || last == '[') - (last == ')' || last == ']');
-      const bool may_break = line[at] == ' ' &&
-                             std::string_view("+-*/?,:").find(last) != std::string_view::npos &&
-                             (last == ',' || line[at - 2] == ' ');
-      if (!may_break || at < room / 3 || depth > best_depth) continue;
+      if (line[at] != ' ' || at < room / 3) continue;
+      const std::string_view word =
+          last == ',' ? "," : std::string_view(line).substr(0, at).substr(line.rfind(' ', at - 1) + 1);
+      const auto level =
+          std::ranges::find_if(kBreaks,
+                               [&](std::string_view signs) {
+                                 return signs.find(fmt::format(" {} ", word)) != std::string_view::npos;
+                               }) -
+          kBreaks.begin();
+      const int cost = depth * static_cast<int>(kBreaks.size()) + static_cast<int>(level);
+      if (level == std::ssize(kBreaks) || cost > best_cost) continue;
       best = at;
       best_depth = depth;
+      best_cost = cost;
     }
     if (best == 0) break;
     lines += line.substr(0, best) + "\n" + indent + "    ";
@@ -79,8 +89,7 @@ class Printer {
         source_(*function.source),
         top_(top),
         array_names_(program.arrays.size()),
-        values_(
-            names_, [this](int array) { return name(array); }, nullptr) {
+        values_(names_, [this](int array) { return name(array); }, nullptr) {
     values_.is_implied = [this](const tensor::Range& range, Value term) {
       return is_range_implied(program_, range, {term}, {}, scanned_);
     };
@@ -202,7 +211,6 @@ class Printer {
       for (const sym::Term& term : slack.terms())
         lower = term.coefficient < 0 ? lower - expr_of(term) : lower;
       conditions.push_back(fmt::format("{} >= {}", names_.text_of(slack + lower), names_.text_of(lower)));
-      function_.assumptions.push_back(conditions.back() + ", which is checked");
     }
     if (!conditions.empty()) body_ += wrapped(fmt::format("require {}", fmt::join(conditions, ", ")), "  ");
   }
@@ -263,7 +271,7 @@ class Printer {
     Strings subscripts;
     for (const Value subscript : cell) {
       auto first = ranged.extract(subscript);
-      subscripts.push_back(first ? first.mapped() : values_.print(subscript));
+      subscripts.push_back(first ? first.mapped() : values_.print_subscript(subscript));
     }
     constexpr std::string_view kSigns[] = {"=", "+=", "-=", "*=", "max=", "min="};
     const bool is_typed = is_new && (is_scanned || !value.has_reads());

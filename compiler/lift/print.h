@@ -18,7 +18,7 @@ struct TopLevel {
   std::string declarations;
 };
 
-// Fills in the function's arguments and assumptions. Its name must be taken already.
+// Fills in the function's arguments. Its name must be taken already.
 std::string print(const Program& program, Steps steps, const CFile& file, LiftedFunction& function,
                   TopLevel& top);
 

@@ -81,9 +81,6 @@ Value Reader::inline_call(const CNode& node) {
     refuse(node.location,
            fmt::format("'{}' is called with another number of arguments than it names", callee.name));
   const std::vector<const CNode*> body = statements_of(callee.body);
-  const auto has_effect = [](const CNode& each) {
-    return each.is(Kind::Assign) || each.is(Kind::Call) || variable_changed_by(each) >= 0;
-  };
   const bool is_formula = body.size() == 1 && body[0]->is(Kind::Jump, "return") && callee.result.element &&
                           body[0]->find(has_effect) == nullptr;
 
@@ -93,7 +90,7 @@ Value Reader::inline_call(const CNode& node) {
     const int id = callee.parameters[k];
     const CVariable& parameter = file_.variables[id];
     if (!parameter.type.element) refuse(node[k].location, "this argument is no number or array of numbers");
-    if (!parameter.type.extents.empty() || (parameter.type.is_reference && !parameter.type.is_const)) {
+    if (!parameter.type.extents.empty() || is_reference_to_cell(parameter, node[k])) {
       bind(id, node[k]);
     } else if (const Value value = value_of(node[k]); is_formula) {
       bindings_[id] = {.known = value};

@@ -6,6 +6,7 @@
 
 #include "compiler/lift/reader.h"
 #include "compiler/tensor/print_value.h"
+#include "compiler/tensor/traverse.h"
 
 namespace tdslc::lift {
 namespace {
@@ -79,10 +80,11 @@ Value Reader::binary_of(const CNode& node) {
   if (node.text == "&&" || node.text == "||") {
     const Value first = truth_of(node[0]);
     Value second = tensor::boolean(true);
-    branch(
-        node.text == "&&" ? first : negated(first), node.location, [&] { second = truth_of(node[1]); },
-        [] {});
-    return node.text == "&&" ? both(first, second) : either(first, second);
+    const Value goes_on = branch(
+        node.text == "&&" ? first : negated(first), node.location, [&] { second = truth_of(node[1]); }, [] {},
+        true);
+    return node.text == "&&" ? both(goes_on, second)
+                             : either(goes_on == negated(first) ? first : negated(goes_on), second);
   }
   const Value left = value_of(node[0]);
   const Value right = value_of(node[1]);
@@ -124,6 +126,12 @@ Value Reader::assign(const CNode& node) {
     set_variable(target.id, value, node.location);
     return value_of(target);
   }
+  // The assignment may change its own subscript.
+  if (std::ranges::count(reads_in(cell), cell.id(), &Value::id) > 1) {
+    value = snapshot(tensor::cast(type, value), node.location);
+    emit(cell, value, node.location);
+    return value;
+  }
   emit(cell, value, node.location);
   return cell;
 }
@@ -145,9 +153,14 @@ Value Reader::value_of(const CNode& node) {
     }
     case Kind::Unary:
       if (node.text == "++" || node.text == "--") return assign(node);
-      if (node.text.starts_with('x'))
-        refuse(node.location, "this changes a variable inside an expression",
-               "give the change a statement of its own");
+      if (node.text.starts_with('x')) {
+        if (node[0].find(has_effect) != nullptr)
+          refuse(node.location, "this changes several things inside an expression",
+                 "give each change a statement of its own");
+        const Value old = snapshot(value_of(node[0]), node.location);
+        assign(node);
+        return old;
+      }
       if (node.text == "+" || node.text == "-" || node.text == "~" || node.text == "!") {
         const Value operand = value_of(node[0]);
         return arithmetic_.unary(node.text, operand, type_of(node[0]));
@@ -164,11 +177,11 @@ Value Reader::value_of(const CNode& node) {
     case Kind::Assign:
       return assign(node);
     case Kind::Conditional: {
-      const Value condition = truth_of(node[0]);
       const Type type = type_of(node);
       Value yes, no;
-      branch(
-          condition, node.location, [&] { yes = value_of(node[1]); }, [&] { no = value_of(node[2]); });
+      const Value condition = branch(
+          truth_of(node[0]), node.location, [&] { yes = value_of(node[1]); }, [&] { no = value_of(node[2]); },
+          true);
       return arithmetic_.choice(condition, yes, no, type);
     }
     case Kind::Cast: {
@@ -220,16 +233,19 @@ Reader::Pointer Reader::pointer_of(const CNode& node) {
     const std::string& name = file_.variables[node.id].name;
     if (binding.spoiled_by != nullptr) {
       refuse(binding.spoiled_by->location,
-             fmt::format("the pointer '{}' moves from one iteration to the next", name),
+             fmt::format("the pointer '{}' moves by different amounts in different iterations", name),
              "subscript it with the loop's counter");
     }
     if (!binding.pointer)
       refuse(node.location, fmt::format("it is not known which array '{}' points into", name));
     return *binding.pointer;
   }
-  if (node.is(Kind::Unary) && node.text.starts_with('x'))
-    refuse(node.location, "this pointer moves from one iteration to the next",
-           "subscript it with the loop's counter");
+  if (variable_changed_by(node) >= 0) {
+    const std::optional<Pointer> old =
+        node.text.starts_with('x') ? std::optional(pointer_of(node[0])) : std::nullopt;
+    assign(node);
+    return old ? *old : pointer_of(node[0]);
+  }
   if (node.is(Kind::Unary, "&")) return place_of(node[0]);
   if (node.is(Kind::Binary, "+") || node.is(Kind::Binary, "-")) {
     const size_t own = node[0].type.extents.empty() ? 1 : 0;

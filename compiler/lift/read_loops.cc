@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <tuple>
 
 #include "compiler/lift/reader.h"
 #include "compiler/tensor/traverse.h"
@@ -30,9 +31,33 @@ bool follows_pointer(const CNode& node) {
   return loads && source.type.is_pointer && source.find(is_itself) != nullptr;
 }
 
-bool is_counter(Value value, Expr counter) {
-  return value == index(counter) ||
-         (value.op() == Op::Cast && is_integer(value.type()) && is_counter(value[0], counter));
+bool mentions(const CNode& tree, int variable) {
+  return tree.find([&](const CNode& node) {
+    return node.is(CNode::Kind::Variable) && node.id == variable;
+  }) != nullptr;
+}
+
+void add_steps(const CNode& step, std::vector<const CNode*>& body) {
+  if (step.is(CNode::Kind::Binary, ",")) {
+    for (const CNode& part : step.children) add_steps(part, body);
+  } else if (!step.is(CNode::Kind::None)) {
+    body.push_back(&step);
+  }
+}
+
+// The step of the tests `i-- > 0` and `i--`.
+const CNode* countdown_in(const CNode& test) {
+  const CNode& first = test.is(CNode::Kind::Binary, ">")                               ? test[0]
+                       : test.is(CNode::Kind::Cast) && test.type.element == Type::Bool ? test[0]
+                                                                                       : test;
+  return first.is(CNode::Kind::Unary, "x--") ? &first : nullptr;
+}
+
+bool is_counter(Value value, Expr counter, const sym::Facts& facts) {
+  if (value.op() != Op::Cast) return value == index(counter);
+  const bool keeps_it =
+      bytes_of(value.type()) >= 4 && (is_signed(value.type()) || facts.proves_nonnegative(counter));
+  return is_integer(value.type()) && keeps_it && is_counter(value[0], counter, facts);
 }
 
 Value plus(Value value, int64_t amount) {
@@ -47,18 +72,28 @@ void Reader::read_loop(const CNode& loop) {
            "this is a pointer chase: each iteration's data is found only by the one before it",
            "keep the elements in an array");
   }
-  if (loop.is(Kind::For)) {
-    read_statement(loop[0], false);
-    return read_counted(loop, loop[1], loop[2], statements_of(loop[3]));
-  }
-  std::vector<const CNode*> body = statements_of(loop[1]);
+  const bool is_for = loop.is(Kind::For);
+  if (is_for) read_statement(loop[0], false);
+  const CNode& test = loop[is_for ? 1 : 0];
+  std::vector<const CNode*> body = statements_of(loop.children.back());
+  if (is_for && mentions(test, variable_changed_by(loop[2]))) return read_counted(loop, test, loop[2], body);
+
+  // The step is in the test, or among the last things that a round does.
+  const size_t statements = body.size();
+  if (is_for) add_steps(loop[2], body);
   const bool continues =
       loop.find([](const CNode& node) { return node.is(Kind::Jump, "continue"); }) != nullptr;
-  if (loop.is(Kind::Do) || body.empty() || continues || variable_changed_by(*body.back()) < 0)
-    refuse(loop.location, "how often this loop runs is not known when it starts", kCountingHelp);
-  const CNode& step = *body.back();
-  body.pop_back();
-  read_counted(loop, loop[0], step, body);
+  if (!loop.is(Kind::Do) && countdown_in(test) != nullptr && (!continues || body.size() == statements))
+    return read_counted(loop, test, {}, body);
+  for (auto step = body.end(); !loop.is(Kind::Do) && !continues && step != body.begin();) {
+    const CNode& candidate = **--step;
+    const int id = variable_changed_by(candidate);
+    if (!mentions(test, id)) continue;
+    if (std::any_of(step + 1, body.end(), [&](const CNode* later) { return mentions(*later, id); })) break;
+    body.erase(step);
+    return read_counted(loop, test, candidate, body);
+  }
+  refuse(loop.location, "how often this loop runs is not known when it starts", kCountingHelp);
 }
 
 // The first value of the counter that fails the test, were it to move by ones.
@@ -76,7 +111,7 @@ Value Reader::end_of(const CNode& test, Expr counter, int64_t stride, Value star
     if (slope != 0 && (slope < 0) == (stride > 0)) {
       limit =
           index(slope < 0 ? sym::floordiv(linear->rest, -slope) + 1 : sym::ceildiv(-linear->rest, slope) - 1);
-    } else if (compares && is_counter(part[own], counter) && !part[1 - own].uses(counter)) {
+    } else if (compares && is_counter(part[own], counter, facts_) && !part[1 - own].uses(counter)) {
       limit = plus(part[1 - own], part.op() == Op::Less ? 0 : stride > 0 ? 1 : -1);
     } else if (part.op() == Op::NotEqual && std::abs(stride) == 1 && part[0] == index(counter) &&
                part[1].as_index() && !part[1].uses(counter) && start.as_index() &&
@@ -93,14 +128,11 @@ Value Reader::end_of(const CNode& test, Expr counter, int64_t stride, Value star
 
 void Reader::read_counted(const CNode& loop, const CNode& test, const CNode& step,
                           const std::vector<const CNode*>& body) {
-  // In `i-- > 0`, the test is the step too.
-  const bool steps_in_test =
-      step.is(Kind::None) && test.is(Kind::Binary, ">") && without_casts(test[0]).is(Kind::Unary, "x--");
-  const CNode& stepping = steps_in_test ? without_casts(test[0]) : step;
+  const bool steps_in_test = step.is(Kind::None);
+  const CNode& stepping = steps_in_test ? *countdown_in(test) : step;
   const int id = variable_changed_by(stepping);
-  const auto is_tested = [&](const CNode& node) { return node.is(Kind::Variable) && node.id == id; };
   if (id < 0 || !bindings_.contains(id) || bindings_[id].array < 0 || !is_integer(type_of(stepping)) ||
-      test.find(is_tested) == nullptr)
+      !mentions(test, id))
     refuse(loop.location, "this loop does not step and test one integer counter", kCountingHelp);
   for (const CNode* statement : body) {
     if (const CNode* change = change_of(id, *statement))
@@ -108,13 +140,26 @@ void Reader::read_counted(const CNode& loop, const CNode& test, const CNode& ste
   }
   const Type type = type_of(stepping);
   const Value start = subscript_of(stepping[0]);
-  const Expr counter = Expr::new_index(file_.variables[id].name);
+  if (type == Type::U64 && start.as_index() && arithmetic_.exact(start, type) != start)
+    refuse(loop.location, "the unsigned counter may start from a value that has wrapped round below 0");
+  const bool is_a_size_too = std::ranges::count(program_.parameters, id, &Parameter::variable) > 0;
+  const Expr counter = Expr::new_index(is_a_size_too ? "i" : file_.variables[id].name);
+  const bool runs_to_zero = steps_in_test && !test.is(Kind::Binary);
+  if (runs_to_zero && !is_unsigned(type) && !(start.as_index() && facts_.proves_nonnegative(start.index())))
+    refuse(test.location, "this counter may start below 0, and so never reach it", kCountingHelp);
+  std::map<int, Expr> starts = stepping_variables(loop);
   forget_changed_in(loop);
-  const std::map<int, Binding> before = bindings_;
+  std::erase_if(starts, [&](const auto& each) {
+    const Binding& binding = bindings_.at(each.first);
+    return (binding.spoiled_by != nullptr && !binding.pointer) || mentions(test, each.first);
+  });
+  const Binding spent = bindings_.at(id);
 
   const size_t emitted = program_.assignments.size();
-  bindings_[id] = {.array = before.at(id).array, .known = index(counter)};
+  bindings_[id] = {.array = spent.array, .known = index(counter)};
   assign(stepping);
+  if (program_.assignments.size() != emitted + 1)
+    refuse(stepping.location, "this step changes more than the counter", kCountingHelp);
   program_.assignments.resize(emitted);
   const sym::Substitution sizes(program_.named_sizes.begin(), program_.named_sizes.end());
   const Value next = std::exchange(bindings_[id].known, index(counter));
@@ -124,9 +169,12 @@ void Reader::read_counted(const CNode& loop, const CNode& test, const CNode& ste
   const sym::Facts outer = facts_;
   if (is_unsigned(type)) facts_.assume_nonnegative(counter);
   if (start.as_index()) facts_.assume_nonnegative((counter - start.index()) * stride);
-  const Value stop = steps_in_test ? plus(subscript_of(test[1]), -1) : end_of(test, counter, stride, start);
+  const Value stop = runs_to_zero    ? index(-1)
+                     : steps_in_test ? plus(subscript_of(test[1]), -1)
+                                     : end_of(test, counter, stride, start);
   facts_ = outer;
-  if (stop.uses(counter)) refuse(test.location, "this test is no bound on the loop's counter", kCountingHelp);
+  if (stop.uses(counter) || program_.assignments.size() != emitted)
+    refuse(test.location, "this test is no bound on the loop's counter", kCountingHelp);
   if (is_unsigned(type) && stride < 0 && !steps_in_test &&
       !(stop.as_index() && facts_.proves_nonnegative(stop.index() + 1 + stride)))
     refuse(test.location, "the unsigned counter may wrap round below 0");
@@ -140,8 +188,82 @@ void Reader::read_counted(const CNode& loop, const CNode& test, const CNode& ste
     range = {{counter, index(0), index(sym::ceildiv(distance, std::abs(stride)))}};
     bindings_[id].known = index(start.index() + counter * stride);
   }
-  in_loop(range, loop.location, [&] { read_block(body, true); });
+  read_rounds(loop, range, body,
+              range.begin.as_index() && range.end.as_index() ? starts : std::map<int, Expr>{});
+  bindings_[id] = spent;
+}
+
+// The integer that a variable holds, or the last subscript of a pointer.
+std::optional<Expr> Reader::position_of(int variable) const {
+  const Binding& binding = bindings_.at(variable);
+  if (binding.spoiled_by != nullptr) return std::nullopt;
+  if (!binding.pointer) return binding.known ? binding.known.as_index() : std::nullopt;
+  return file_.variables[variable].type.is_pointer && !binding.pointer->subscripts.empty()
+             ? binding.pointer->subscripts.back().as_index()
+             : std::nullopt;
+}
+
+void Reader::move_to(int variable, Expr position) {
+  Binding& binding = bindings_.at(variable);
+  if (!binding.pointer) return set_variable(variable, index(position), {});
+  binding.pointer->subscripts.back() = index(position);
+  binding.spoiled_by = nullptr;
+}
+
+// Those that the loop moves on from their own values, with where they are now.
+std::map<int, Expr> Reader::stepping_variables(const CNode& loop) const {
+  std::map<int, Expr> starts;
+  loop.find([&](const CNode& node) {
+    const int id = variable_changed_by(node);
+    if (!bindings_.contains(id) || (node.is(Kind::Assign, "=") && !mentions(node[1], id))) return false;
+    if (const std::optional<Expr> start = position_of(id)) starts[id] = *start;
+    return false;
+  });
+  return starts;
+}
+
+// A variable that every round moves by the same amount, as in `*p++`, is a function of the counter. A trial
+// reading, from unknown positions, finds the amounts.
+void Reader::read_rounds(const CNode& loop, const Loop& range, const std::vector<const CNode*>& body,
+                         const std::map<int, Expr>& starts) {
+  const std::map<int, Binding> before = bindings_;
+  std::map<int, Expr> amounts;
+  if (!starts.empty()) {
+    const auto saved = std::tuple(facts_, loops_, frames_);
+    const size_t emitted = program_.assignments.size();
+    std::map<int, Expr> unknowns;
+    for (const auto& [id, start] : starts) move_to(id, unknowns[id] = Expr::new_index("position"));
+    try {
+      in_loop(range, loop.location, [&] { read_block(body, true); });
+    } catch (const Refusal&) {
+      unknowns.clear();  // The real reading will say why, if the reason remains.
+    }
+    const auto is_outer = [&](Expr each) {
+      return std::ranges::count(std::get<1>(saved), each, &Loop::index) > 0;
+    };
+    for (const auto& [id, unknown] : unknowns) {
+      const std::optional<Expr> end = position_of(id);
+      if (!end || !std::ranges::all_of(index(*end - unknown).free_indices(), is_outer)) continue;
+      std::optional<Pointer> moved = before.at(id).pointer;
+      if (moved) moved->subscripts.back() = index(*end);
+      if (moved == bindings_.at(id).pointer) amounts[id] = *end - unknown;
+    }
+    std::tie(facts_, loops_, frames_) = saved;
+    program_.assignments.resize(emitted);
+    bindings_ = before;
+  }
+  in_loop(range, loop.location, [&] {
+    for (const auto& [id, amount] : amounts) {
+      const Expr rounds =
+          range.reverse ? range.end.index() - 1 - range.index : range.index - range.begin.index();
+      move_to(id, starts.at(id) + amount * rounds);
+    }
+    read_block(body, true);
+  });
   bindings_ = before;
+  for (const auto& [id, amount] : amounts)
+    move_to(id,
+            starts.at(id) + amount * facts_.simplify(sym::max(range.end.index() - range.begin.index(), 0)));
 }
 
 void Reader::in_loop(const Loop& loop, const Location& location, const std::function<void()>& body) {

@@ -53,7 +53,8 @@ void Reader::read_block(const std::vector<const CNode*>& statements, bool is_las
       if (!ends_in_jump(statement[which])) all.insert(all.end(), each + 1, statements.end());
       read_block(all, true);
     };
-    return branch(truth_of(statement[0]), statement.location, [&] { side(1); }, [&] { side(2); });
+    branch(truth_of(statement[0]), statement.location, [&] { side(1); }, [&] { side(2); });
+    return;
   }
 }
 
@@ -69,9 +70,10 @@ void Reader::read_statement(const CNode& statement, bool is_last) {
     case Kind::Do:
       return read_loop(statement);
     case Kind::If:
-      return branch(
+      branch(
           truth_of(statement[0]), statement.location, [&] { read_statement(statement[1], is_last); },
           [&] { read_statement(statement[2], is_last); });
+      return;
     case Kind::Jump:
       return read_jump(statement, is_last);
     default:
@@ -116,7 +118,12 @@ bool Reader::merge_branches(Value condition, size_t first, size_t middle) {
   Assignment& yes = all[first];
   const Assignment& no = all.back();
   if (!is_plain(yes) || !is_plain(no) || yes.target != no.target) return false;
-  if (&no == &yes && std::ranges::count(reads_in(condition), yes.target) == 0) return false;
+  // Where the condition does not always read the cell, it may not exist.
+  const auto is_unconditional = [](Value node) {
+    return node.op() != Op::And && node.op() != Op::Or && node.op() != Op::Select;
+  };
+  if (&no == &yes && std::ranges::count(postorder(condition, is_unconditional), yes.target) == 0)
+    return false;
 
   yes.value =
       arithmetic_.choice(condition, yes.value, &no == &yes ? yes.target : no.value, yes.target.type());
@@ -125,9 +132,12 @@ bool Reader::merge_branches(Value condition, size_t first, size_t middle) {
   return true;
 }
 
-void Reader::branch(Value condition, const Location& location, const std::function<void()>& yes,
-                    const std::function<void()>& no) {
-  if (condition.is_constant()) return condition.is(1) ? yes() : no();
+Value Reader::branch(Value condition, const Location& location, const std::function<void()>& yes,
+                     const std::function<void()>& no, bool is_used_later) {
+  if (condition.is_constant()) {
+    condition.is(1) ? yes() : no();
+    return condition;
+  }
   std::vector<Assignment>& all = program_.assignments;
   const std::map<int, Binding> before = bindings_;
   const sym::Facts outer = facts_;
@@ -151,12 +161,12 @@ void Reader::branch(Value condition, const Location& location, const std::functi
     const Value chosen = arithmetic_.choice(condition, a.known, b.known, *file_.variables[id].type.element);
     if (chosen.op() == Op::Index) binding.known = chosen;
   }
-  if (merge_branches(condition, first, middle)) return;
+  if (!is_used_later && merge_branches(condition, first, middle)) return condition;
 
   const auto is_changed = [&](Value read) {
     return std::ranges::count(all.begin() + first, all.end(), read.id(), &Assignment::array) > 0;
   };
-  const bool is_alone = all.size() == first + 1 && all.back().loops.empty();
+  const bool is_alone = !is_used_later && all.size() == first + 1 && all.back().loops.empty();
   size_t begin = first;
   if (!is_alone && std::ranges::any_of(reads_in(condition), is_changed)) {
     condition = snapshot(condition, location);
@@ -169,6 +179,7 @@ void Reader::branch(Value condition, const Location& location, const std::functi
     all[k].scope.insert(all[k].scope.begin(), scopes_ + (k < middle ? 0 : 1));
   }
   scopes_ += 2;
+  return condition;
 }
 
 }  // namespace tdslc::lift

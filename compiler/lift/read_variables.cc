@@ -29,9 +29,14 @@ bool is_number(const CType& type) { return type.element && type.extents.empty();
 
 }  // namespace
 
-int variable_changed_by(const CNode& node) {
+bool has_effect(const CNode& node) {
   const bool steps = node.is(CNode::Kind::Unary) && (node.text.ends_with("++") || node.text.ends_with("--"));
-  return (steps || node.is(CNode::Kind::Assign)) && node[0].is(CNode::Kind::Variable) ? node[0].id : -1;
+  return steps || node.is(CNode::Kind::Assign) || node.is(CNode::Kind::Call);
+}
+
+int variable_changed_by(const CNode& node) {
+  return has_effect(node) && !node.is(CNode::Kind::Call) && node[0].is(CNode::Kind::Variable) ? node[0].id
+                                                                                              : -1;
 }
 
 const CNode* change_of(int variable, const CNode& tree) {
@@ -218,6 +223,15 @@ Value Reader::snapshot(Value value, const Location& location) {
   return cell;
 }
 
+// A reference to a constant is a copy, unless it shows what is assigned to its number later.
+bool Reader::is_reference_to_cell(const CVariable& variable, const CNode& initial) {
+  if (!variable.type.is_reference) return false;
+  if (!variable.type.is_const || !is_number(variable.type) || initial.is(Kind::Subscript) ||
+      initial.is(Kind::Unary, "*"))
+    return true;
+  return initial.is(Kind::Variable) && binding_of(initial).pointer;
+}
+
 // Points a pointer or a reference.
 void Reader::bind(int id, const CNode& initial) {
   const CVariable& variable = file_.variables[id];
@@ -242,7 +256,11 @@ void Reader::declare(const CNode& declaration) {
                                           variable.name, variable.spelling));
   }
   bindings_[id] = {};
-  if (type.is_pointer || (type.is_reference && !(type.is_const && is_number(type)))) {
+  // Which number such a reference is bound to would have to be followed.
+  const bool may_go_stale = initial.is(Kind::Variable)
+                                ? change_of(initial.id, frames_.back().function->body) != nullptr
+                                : initial.is(Kind::Conditional) || initial.is(Kind::LibraryCall);
+  if (type.is_pointer || is_reference_to_cell(variable, initial) || (type.is_reference && may_go_stale)) {
     if (!initial.is(Kind::None)) bind(id, initial);
   } else if (!is_number(type)) {
     declare_array(id, initial);

@@ -54,6 +54,7 @@ class Reader {
   std::vector<Expr> extents_of(const CType& type, const Location& location);
   void declare(const CNode& declaration);
   void declare_array(int variable, const CNode& initial);
+  bool is_reference_to_cell(const CVariable& variable, const CNode& initial);
   void bind(int variable, const CNode& initial);
   void set_variable(int variable, Value value, const Location& location);
   void forget_changed_in(const CNode& node);
@@ -65,8 +66,9 @@ class Reader {
   void read_statement(const CNode& statement, bool is_last);
   void read_effect(const CNode& expression);
   void read_jump(const CNode& jump, bool is_last);
-  void branch(Value condition, const Location& location, const std::function<void()>& yes,
-              const std::function<void()>& no);
+  // If the condition is used later, gives it as it was before either side ran.
+  Value branch(Value condition, const Location& location, const std::function<void()>& yes,
+               const std::function<void()>& no, bool is_used_later = false);
   bool merge_branches(Value condition, size_t first, size_t middle);
 
   // read_loops.cc
@@ -74,6 +76,11 @@ class Reader {
   void read_counted(const CNode& loop, const CNode& test, const CNode& step,
                     const std::vector<const CNode*>& body);
   Value end_of(const CNode& test, Expr counter, int64_t stride, Value start);
+  void read_rounds(const CNode& loop, const Loop& range, const std::vector<const CNode*>& body,
+                   const std::map<int, Expr>& starts);
+  std::map<int, Expr> stepping_variables(const CNode& loop) const;
+  std::optional<Expr> position_of(int variable) const;
+  void move_to(int variable, Expr position);
   void in_loop(const Loop& loop, const Location& location, const std::function<void()>& body);
 
   // read_expressions.cc
@@ -107,6 +114,8 @@ class Reader {
   int scopes_ = 0;
 };
 
+// Whether the node itself may change something.
+bool has_effect(const CNode& node);
 // The variable that the node assigns to, increments or decrements, or else -1.
 int variable_changed_by(const CNode& node);
 const CNode* change_of(int variable, const CNode& tree);

@@ -102,8 +102,12 @@ class ScanMaker {
         return false;
       }
     }
+    sym::Facts inside = facts_;
+    for (const Loop& loop : loops_) assume_in(inside, loop);
     for (size_t k = 0; k < loops_.size(); ++k) {
       const Loop& loop = loops_[k];
+      // The scan has no steps outside the arrays.
+      if (extents[k] && !inside.proves_in_range(loop.index, *extents[k])) return false;
       if (!extents[k] && (loop.end.index().uses_indices() || !facts_.proves_nonnegative(loop.begin.index())))
         return false;
       axes_.push_back(

@@ -112,6 +112,8 @@ class ShapeFinder {
   // As for a leading dimension: rows that are written cannot be told apart unless they fit.
   std::optional<Expr> requirement_for(const Access& access, Expr width) {
     const Expr column = sym::divide_terms(access.subscript.index(), width).remainder;
+    // `a[i * n]` is the first of a row, if rows are not empty.
+    if (column == 0 && width.is_variable()) return width - 1;
     const std::optional<sym::Bounds> bounds = bounds_in(column, access.assignment->loops, program_.facts);
     const bool is_written = std::ranges::count(program_.assignments, id_, &Assignment::array) > 0;
     if (!is_written || !width.is_variable() || !bounds || bounds->highest.uses(width) ||
@@ -133,7 +135,7 @@ class ShapeFinder {
         flat_loops.push_back(*loop);
       } else if (const auto requirement = may_require ? requirement_for(access, width) : std::nullopt) {
         requirements.push_back(*requirement);
-        has_columns = true;
+        has_columns = has_columns || *requirement != width - 1;
       } else {
         return false;
       }

@@ -270,10 +270,19 @@ ValuePrinter::Text ValuePrinter::guarded_text(Value guard, const std::function<T
           Level::Select};
 }
 
+// A subscript may have any integer type.
+std::string ValuePrinter::print_subscript(Value value) {
+  const bool only_widens =
+      value.op() == Op::Cast && is_integer(value[0].type()) && bytes_of(value[0].type()) < 8;
+  return print(only_widens && value[0].has_reads() ? value[0] : value);
+}
+
 ValuePrinter::Text ValuePrinter::read_text(Value value) {
   const auto inside = [&]() -> Text {
     const std::string name = tensor_name_(value.id());
-    return {value.subscripts().empty() ? name : fmt::format("{}[{}]", name, list_of(value.subscripts()))};
+    std::vector<std::string> subscripts;
+    for (const Value subscript : value.subscripts()) subscripts.push_back(print_subscript(subscript));
+    return {subscripts.empty() ? name : fmt::format("{}[{}]", name, fmt::join(subscripts, ", "))};
   };
   return guarded_text(value.guard(), inside, integer(value.type(), 0));
 }

@@ -28,6 +28,7 @@ class ValuePrinter {
       : names_(names), tensor_name_(std::move(tensor_name)), declarations_(declarations) {}
 
   std::string print(Value value) { return text_of(value).text; }
+  std::string print_subscript(Value value);
   std::string print_range(const Range& range);  // "i in 0..N"; binds the index
 
   // From now on, `part` prints as this tensor at these indices.

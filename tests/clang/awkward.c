@@ -189,3 +189,45 @@ void add_to_field(Grid more) {
   for (int i = 0; i < used_rows; i++)
     for (int j = 0; j != COLUMNS; j++) field[i][j] += more[i][j];
 }
+
+// The loop over j carries a dependence, but may not be moved outside that over i.
+void skewed(int n, unsigned a[n][n]) {
+  for (int i = 0; i < n - 1; i++)
+    for (int j = 1; j < n; j++) a[i][j] = a[i + 1][j - 1] + a[i][j - 1];
+}
+
+void same_test_twice(int n, int* x, int* y) {
+  for (int i = 0; i < n; i++) {
+    if (x[i] > 0) y[i] = 1;
+    x[i] = 100 - x[i];
+    if (x[i] > 0) y[i] = 2;
+  }
+}
+
+unsigned longer_than_its_array(int n, int m, const unsigned x[n], unsigned y[m]) {
+  unsigned state = 1;
+  for (int i = 0; i < n; i++) {
+    state = state * 3 + x[i] + (i < m ? y[i] : 0);
+    if (i < m) y[i] = state;
+  }
+  return state;
+}
+
+void test_with_effect(int n, int* a, int* b) {
+  for (int i = 0; i < n; i++) b[i] = (a[i] > 50 ? (a[i] = 0, 1) : 2) + 10 * (b[i] > 9 && (b[i] = 0, 1));
+}
+
+void guarded_cell(int m, int n, int a[m]) {
+  for (int i = 0; i < n; i++)
+    if (i < m && a[i] < 0) a[i] = 0;
+}
+
+#define MULTIPLIER 16645251
+
+void wrapping_constants(int n, unsigned* y, int* z) {
+  const int all = 0xffffffff;
+  for (unsigned i = 0; i < n; i++) {
+    y[i] = (i * MULTIPLIER + 7) / 1000 + (i + 4294967295u) / 3;
+    z[i] = all < 0;
+  }
+}

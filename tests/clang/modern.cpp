@@ -27,4 +27,11 @@ void normalize(std::size_t rows, std::size_t width, const double* x, double* y, 
   }
 }
 
+static void subtract(const int& amount, int n, int* x) {
+  for (int i = 0; i < n; ++i) x[i] -= amount;
+}
+
+// The amount is 0 from the second iteration on.
+void subtract_first(int n, int* x) { subtract(x[0], n, x); }
+
 }  // namespace numerics
