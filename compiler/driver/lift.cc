@@ -97,12 +97,13 @@ class Trial {
   std::string run() {
     const SizeValues known = known_sizes(function_, given_, options_);
     // Sizes that are given are for timing; small ones show the edges.
+    const bool is_timed = options_.target != Engine::Ref;
     const std::vector<SizeValues> small =
-        awkward_sizes(function_, given_.empty() ? SizeValues{} : known, options_.seed);
+        awkward_sizes(function_, given_.empty() && is_timed ? SizeValues{} : known, options_.seed);
     for (const SizeValues& sizes : small) compare(sizes, false);
     std::string report = fmt::format("  agrees with the original on random data, at {} set{} of sizes\n",
                                      small.size(), small.size() == 1 ? "" : "s");
-    if (options_.target != Engine::Ref && options_.target != Engine::CudaSim) {
+    if (is_timed) {
       const SizeValues sizes = sizes_to_time(function_, known).value_or(small.back());
       require_valid(function_, sizes);
       compare(sizes, true);

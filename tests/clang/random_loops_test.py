@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+SIZES = [1, 2, 5, 6, 7, 8, 9, 12]
 HEADS = {
     "rows": "unsigned a[n][n], unsigned b[n][n], unsigned x[n], unsigned y[n]",
     "flat": "unsigned* a, unsigned* b, unsigned* x, unsigned* y",
@@ -119,7 +120,13 @@ def main(first="0", count="16"):
         for seed in range(int(first), int(first) + int(count)):
             source = Path(folder, "f.c")
             source.write_text(Generator(seed).function())
-            command = [os.environ["TDSLC"], "lift", source, "--target=ref"]
+            command = [
+                os.environ["TDSLC"],
+                "lift",
+                source,
+                "--target=ref",
+                f"--size=n={SIZES[seed % len(SIZES)]}",
+            ]
             done = subprocess.run(command, capture_output=True, text=True, check=False)
             is_refused = (
                 done.returncode == 1 and "cannot lift" in done.stderr and "TDSL refuses" not in done.stderr
