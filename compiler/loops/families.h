@@ -13,6 +13,7 @@ void lower_chain_gpu(ChoiceBuilder& choice, const plan::Kernel& kernel);
 void lower_scatter(ChoiceBuilder& choice, const plan::Kernel& kernel);
 void lower_scan(ChoiceBuilder& choice, const plan::Kernel& kernel);
 
+void lower_resident_cpu(ChoiceBuilder& choice, const plan::Resident& resident);
 void lower_resident_gpu(ChoiceBuilder& choice, const plan::Resident& resident);
 
 // Variants that also do the work of the plan's next kernels. They come first, and need not apply.

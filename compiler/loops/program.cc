@@ -47,6 +47,16 @@ using Kernels = std::span<const plan::Kernel* const>;
 
 using Residents = std::vector<plan::Resident>;
 
+plan::ResidentLimits resident_limits(Target target, const Options& options) {
+  constexpr int64_t kStackBytes = 96 << 10;
+  if (target == Target::Cpu) {
+    return options.tiny_tiles ? plan::ResidentLimits{512, 48, kStackBytes, 1, true}
+                              : plan::ResidentLimits{65536, 1024, kStackBytes, 4, true};
+  }
+  return options.tiny_tiles ? plan::ResidentLimits{256, 8, kPortableSharedBytes, 1}
+                            : plan::ResidentLimits{2048, 64, kPortableSharedBytes, 128};
+}
+
 Choice lower_kernel(Program& program, const Options& options, const Residents& residents, Kernels kernels) {
   const plan::Kernel& kernel = *kernels[0];
   const tensor::Function& function = program.plan.function;
@@ -56,7 +66,7 @@ Choice lower_kernel(Program& program, const Options& options, const Residents& r
     if (std::ranges::count(resident.stages, &kernel, &plan::Resident::Stage::kernel) == 0) continue;
     // The last stage's launch does them all.
     &kernel == resident.stages.back().kernel
-        ? lower_resident_gpu(choice, resident)
+        ? (choice.is_gpu() ? lower_resident_gpu : lower_resident_cpu)(choice, resident)
         : choice.add(ChoiceBuilder::Strides::Any, [](VariantBuilder&) {});
     return std::move(choice).finish();
   }
@@ -150,11 +160,7 @@ sym::Expr scratch_bytes_of(const plan::Buffer& buffer) {
 
 Program lower(plan::Plan plan, Target target, const Options& options) {
   Program program{.target = target, .plan = std::move(plan), .name_counts = options.name_counts};
-  const plan::ResidentLimits limits = options.tiny_tiles
-                                          ? plan::ResidentLimits{256, 8, kPortableSharedBytes, 1}
-                                          : plan::ResidentLimits{2048, 64, kPortableSharedBytes, 128};
-  const Residents residents =
-      target == Target::Cpu ? Residents() : plan::make_residents(program.plan, limits);
+  const Residents residents = plan::make_residents(program.plan, resident_limits(target, options));
   add_buffers(program);
   program.steps = lower_steps(program, options, residents, program.plan.steps);
   sym::Expr largest = 0;

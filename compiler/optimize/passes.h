@@ -18,7 +18,7 @@ void simplify(tensor::Function& function);
 // Removes statements and carried states that reach no result.
 void remove_dead_code(tensor::Function& function);
 
-// Writes out reductions of a few terms, which are then plain arithmetic.
+// Writes out reductions of a few terms, and stencils' windows of some more, which are then plain arithmetic.
 void unroll_short_reductions(tensor::Function& function);
 
 // Leaves a Scan only where its definitions share independent lanes, under the same indices. Any other

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <span>
 #include <utility>
 
@@ -15,12 +16,16 @@ namespace {
 
 constexpr size_t kMostStages = 8;
 constexpr int64_t kLongestWholeAxis = 16;
-constexpr double kMostOverlap = 1.7;  // a stage's points in all tiles, over its own
+constexpr int64_t kFarthestClamp = 32;
+constexpr int64_t kSmallestSlice = 64;  // cells
+constexpr double kMostOverlap = 1.7;    // a stage's points in all tiles, over its own
 
 using Kernels = std::span<const Kernel* const>;
 using Span = Resident::Span;
 
-bool is_short(const Axis& axis) { return axis.extent.constant().value_or(kLongestWholeAxis + 1) <= kLongestWholeAxis; }
+bool is_short(const Axis& axis) {
+  return axis.extent.constant().value_or(kLongestWholeAxis + 1) <= kLongestWholeAxis;
+}
 
 int64_t product(const std::vector<int64_t>& sides) {
   return std::accumulate(sides.begin(), sides.end(), int64_t{1}, std::multiplies());
@@ -34,15 +39,35 @@ bool is_pointwise(const Kernel& kernel) {
 // Whether each point writes the cell that its own indices name, and may be computed again.
 bool is_plain(const Function& function, const Kernel& kernel, const Output& output) {
   const auto is_own = [&](Value subscript) {
-    return subscript.is(0) || std::ranges::count(kernel.axes, subscript.as_index().value_or(0), &Axis::index) > 0;
+    return subscript.is(0) ||
+           std::ranges::count(kernel.axes, subscript.as_index().value_or(0), &Axis::index) > 0;
   };
-  return !output.base && output.condition.is(1) && function.tensors[output.tensor].storage != Storage::Stored &&
+  return !output.base && output.condition.is(1) &&
+         function.tensors[output.tensor].storage != Storage::Stored &&
          std::ranges::all_of(output.subscripts, is_own);
+}
+
+// How far a subscript strays from an axis's index, such as `i + 1` or `clamp(i - 2, 0, N - 1)`.
+std::optional<Span> reach_of(sym::Expr subscript, const Axis& axis, sym::Facts facts) {
+  const sym::Expr distance = subscript - axis.index;
+  if (const auto constant = distance.constant()) return Span{.before = -*constant, .after = *constant};
+  facts.assume_range(axis.index, 0, axis.extent);
+  const auto bound_of = [&](sym::Expr expr) -> std::optional<int64_t> {
+    if (!facts.proves_at_most(expr, kFarthestClamp)) return std::nullopt;
+    return *std::ranges::partition_point(std::views::iota(-kFarthestClamp, kFarthestClamp + 1),
+                                         [&](int64_t bound) { return !facts.proves_at_most(expr, bound); });
+  };
+  const auto before = bound_of(-distance);
+  const auto after = before ? bound_of(distance) : std::nullopt;
+  return after ? std::optional(Span{.before = *before, .after = *after}) : std::nullopt;
 }
 
 class Finder {
  public:
-  Finder(const Plan& plan, const ResidentLimits& limits) : plan_(plan), limits_(limits) { survey(plan.steps); }
+  Finder(const Plan& plan, const ResidentLimits& limits)
+      : plan_(plan), limits_(limits), facts_(plan.function.entry_facts()) {
+    survey(plan.steps);
+  }
 
   std::vector<Resident> find() const {
     std::vector<Resident> found;
@@ -86,14 +111,16 @@ class Finder {
         of_loops_.insert({swap.first, swap.second});
         swaps_.push_back(swap);
       }
-      kernel != nullptr && is_pointwise(*kernel) ? run.push_back(kernel) : runs_.push_back(std::exchange(run, {}));
+      kernel != nullptr&& is_pointwise(*kernel) ? run.push_back(kernel)
+                                                : runs_.push_back(std::exchange(run, {}));
     }
     runs_.push_back(run);
   }
 
   std::optional<Resident> as_resident(Kernels kernels) const {
     Resident resident;
-    for (const Kernel* kernel : kernels) resident.stages.push_back({kernel, std::vector<Span>(kernel->axes.size())});
+    for (const Kernel* kernel : kernels)
+      resident.stages.push_back({kernel, std::vector<Span>(kernel->axes.size())});
     Resident::Stage& last = resident.stages.back();
     for (size_t axis = 0; axis < last.spans.size(); ++axis) {
       if (!is_short(last.kernel->axes[axis])) last.spans[axis].follows = axis;
@@ -114,18 +141,22 @@ class Finder {
   }
 
   // Widens a producer's spans to what one read of its output needs.
-  static bool cover(Resident::Stage& producer, const Output& output, const Resident::Stage& reader, Value read) {
+  bool cover(Resident::Stage& producer, const Output& output, const Resident::Stage& reader,
+             Value read) const {
     for (size_t place = 0; place < output.subscripts.size(); ++place) {
       const auto subscript = read[place].as_index();
       if (!subscript) return false;
       const std::vector<Axis>& axes = producer.kernel->axes;
       const auto axis = std::ranges::find(axes, output.subscripts[place].index(), &Axis::index);
       if (axis == axes.end() || is_short(*axis)) continue;
-      const auto from = std::ranges::find(reader.kernel->axes, *subscript - subscript->constant_term(), &Axis::index);
-      if (from == reader.kernel->axes.end()) return false;
+      if (read[place].free_indices().size() != 1) return false;
+      const auto from = std::ranges::find(reader.kernel->axes, read[place].free_indices()[0], &Axis::index);
+      const auto reach =
+          from == reader.kernel->axes.end() ? std::nullopt : reach_of(*subscript, *from, facts_);
+      if (!reach) return false;
       Span needed = reader.spans[from - reader.kernel->axes.begin()];
-      needed.before -= subscript->constant_term();
-      needed.after += subscript->constant_term();
+      needed.before += reach->before;
+      needed.after += reach->after;
       Span& span = producer.spans[axis - axes.begin()];
       if (!span.follows) span = needed;
       if (!needed.follows || span.follows != needed.follows) return false;
@@ -170,7 +201,9 @@ class Finder {
       }
       return slots;
     };
-    const auto is_partner = [&](const Swap& swap) { return std::minmax(swap.first, swap.second) == std::minmax(a, b); };
+    const auto is_partner = [&](const Swap& swap) {
+      return std::minmax(swap.first, swap.second) == std::minmax(a, b);
+    };
     if (a == b) return true;
     if (plan_.buffers[a].kind != Buffer::Kind::Scratch || plan_.buffers[b].kind != Buffer::Kind::Scratch ||
         std::ranges::any_of(swaps_, is_partner)) {
@@ -185,7 +218,8 @@ class Finder {
     std::vector<std::pair<const Kernel*, int>> touched;
     for (const auto& [kernel, spans] : resident.stages) {
       for (const Output& output : kernel->outputs) {
-        if (!is_private(output.tensor, resident)) written.emplace_back(kernel, plan_.buffer_of[output.tensor]);
+        if (!is_private(output.tensor, resident))
+          written.emplace_back(kernel, plan_.buffer_of[output.tensor]);
       }
       for (const Value read : reads_.at(kernel)) {
         if (!resident.on_chip.contains(read.id())) touched.emplace_back(kernel, plan_.buffer_of[read.id()]);
@@ -204,7 +238,7 @@ class Finder {
     for (const Resident::Stage& stage : resident.stages) {
       for (const Output& output : stage.kernel->outputs) {
         if (resident.on_chip.contains(output.tensor))
-          bytes += (product(resident.sides_of(stage)) * bytes_of(output.value.type()) + 15) / 16 * 16;
+          bytes += (product(resident.held_of(stage)) * bytes_of(output.value.type()) + 15) / 16 * 16;
       }
     }
     return bytes;
@@ -216,11 +250,25 @@ class Finder {
       double ratio = 1;
       for (const Span& span : stage.spans) {
         if (span.follows)
-          ratio *= 1 + static_cast<double>(span.before + span.after) / static_cast<double>(resident.tile[*span.follows]);
+          ratio *= 1 + static_cast<double>(span.before + span.after) /
+                           static_cast<double>(resident.tile[*span.follows]);
       }
       most = std::max(most, ratio);
     }
     return most;
+  }
+
+  // The outermost long axis along which tiles overlap, or else the outermost; but not the one of vectors.
+  static std::optional<size_t> sliding_axis(const Resident& resident) {
+    std::multiset<size_t> axes = followed_by(resident.stages.back());
+    if (product(resident.tile) < kSmallestSlice) axes.erase(*axes.rbegin());
+    for (const size_t axis : axes) {
+      for (const Resident::Stage& stage : resident.stages) {
+        const Span& span = *std::ranges::find(stage.spans, axis, &Span::follows);
+        if (span.before + span.after > 0) return axis;
+      }
+    }
+    return axes.empty() ? std::nullopt : std::optional(*axes.begin());
   }
 
   // Doubles the last long axis until rows are a line, and then whichever axis leaves the least overlap.
@@ -229,9 +277,11 @@ class Finder {
     const std::multiset<size_t> tiled = followed_by(resident.stages.back());
     std::vector<int64_t>& tile = resident.tile;
     for (const Axis& axis : axes) tile.push_back(is_short(axis) ? *axis.extent.constant() : 1);
+    if (limits_.slides) resident.sliding = sliding_axis(resident);
     while (2 * product(tile) <= limits_.cells) {
       const size_t innermost = *tiled.rbegin();
-      const bool needs_line = product({tile.begin() + static_cast<ptrdiff_t>(innermost), tile.end()}) < limits_.line;
+      const bool needs_line =
+          product({tile.begin() + static_cast<ptrdiff_t>(innermost), tile.end()}) < limits_.line;
       std::optional<std::pair<double, size_t>> best;
       for (const size_t axis : tiled) {
         tile[axis] *= 2;
@@ -246,13 +296,15 @@ class Finder {
       tile[best->second] *= 2;
     }
     sym::Expr tiles = 1;
-    for (size_t axis = 0; axis < axes.size(); ++axis) tiles = tiles * sym::ceildiv(axes[axis].extent, tile[axis]);
+    for (size_t axis = 0; axis < axes.size(); ++axis)
+      tiles = tiles * sym::ceildiv(axes[axis].extent, tile[axis]);
     return bytes_on_chip(resident) <= limits_.bytes && overlap(resident) <= kMostOverlap &&
            tiles.constant().value_or(limits_.fewest_tiles) >= limits_.fewest_tiles;
   }
 
   const Plan& plan_;
   ResidentLimits limits_;
+  sym::Facts facts_;
   std::vector<std::vector<const Kernel*>> runs_;  // of pointwise kernels
   std::map<const Kernel*, std::vector<Value>> reads_;
   std::map<TensorId, std::set<const Kernel*>> readers_;
@@ -272,6 +324,14 @@ std::vector<int64_t> Resident::sides_of(const Stage& stage) const {
   return sides;
 }
 
+std::vector<int64_t> Resident::held_of(const Stage& stage) const {
+  std::vector<int64_t> sides = sides_of(stage);
+  for (size_t axis = 0; axis < sides.size(); ++axis) {
+    if (sliding && stage.spans[axis].follows == sliding) sides[axis] -= tile[*sliding] - 1;
+  }
+  return sides;
+}
+
 std::vector<Resident> make_residents(Plan& plan, const ResidentLimits& limits) {
   const Finder finder(plan, limits);
   std::vector<Resident> residents = finder.find();
@@ -280,7 +340,8 @@ std::vector<Resident> make_residents(Plan& plan, const ResidentLimits& limits) {
       if (!finder.is_private(tensor, resident)) continue;
       plan.buffers[std::exchange(plan.buffer_of[tensor], -1)].shape = {0};
       for (Local& local : plan.locals) {
-        if (local.tensor == tensor) std::tie(local.is_stored, local.reason) = std::pair(false, "its tiles stay on chip");
+        if (local.tensor == tensor)
+          std::tie(local.is_stored, local.reason) = std::pair(false, "its tiles stay on chip");
       }
     }
   }

@@ -1,4 +1,4 @@
-"""Compares the GPU's Reduce and Resident kernels with the reference. The argument is `cuda-sim` or `cuda`."""
+"""Compares Resident and the GPU's Reduce kernels with the reference. The argument is a target."""
 
 import json
 import os
@@ -20,6 +20,7 @@ def tdslc(*arguments):
     return done.returncode, done.stdout + done.stderr
 
 
+@unittest.skipIf(TARGET == "cpu", "these schedules are a GPU's")
 class ReductionsTest(unittest.TestCase):
     def test_tiny_tiles(self):
         for sizes in SIZES:
@@ -75,7 +76,7 @@ class ProloguesTest(unittest.TestCase):
 
 class ResidentsTest(unittest.TestCase):
     def test_whole_tiles_and_edges(self):
-        for sizes in ("M=51,N=53", "M=1,N=2"):
+        for sizes in ("M=21,N=150" if TARGET == "cpu" else "M=51,N=53", "M=1,N=2"):
             for seed in (0, 1):
                 with self.subTest(sizes=sizes, seed=seed):
                     flags = ["--size", sizes, "--tiny-tiles", f"--seed={seed}"]
@@ -83,9 +84,16 @@ class ResidentsTest(unittest.TestCase):
                     self.assertEqual(status, 0, text)
 
     def test_a_chain_is_one_kernel(self):
-        for entry, kernels in {"elements": 1, "corners": 1, "padded": 1, "in_place": 2}.items():
+        for entry, kernels in {
+            "elements": 1,
+            "corners": 1,
+            "padded": 1,
+            "clamped": 1,
+            "line": 1,
+            "in_place": 2,
+        }.items():
             with self.subTest(entry=entry):
-                _, text = tdslc("explain", RESIDENTS, "--entry", entry, "--target", "cuda", "--json")
+                _, text = tdslc("explain", RESIDENTS, "--entry", entry, "--target", TARGET, "--json")
                 self.assertEqual(json.loads(text)["kernels"], kernels)
 
 
