@@ -13,7 +13,6 @@ using namespace tensor;
 namespace {
 
 constexpr int64_t kCacheLine = 64;
-constexpr int64_t kBytesAhead = 2048;
 constexpr int64_t kWidestGap = 16;             // elements between the rows of a stream
 constexpr int64_t kLongStreamBytes = 2 << 20;  // for each thread
 constexpr int64_t kRowsAhead = 8;              // that data picks
@@ -90,7 +89,7 @@ Value outgrows_caches(VariantBuilder& variant, const Values& values, const Outpu
     };
     if (touch.read && std::ranges::any_of(outputs, is_overwritten)) return boolean(false);
   }
-  return at_most(variant.tile(int64_t{16} << 20, 256), cells * bytes);
+  return at_most(variant.tile(variant.tuned("streaming_megabytes", 16, {1, 1024}) << 20, 256), cells * bytes);
 }
 
 Value should_stream(VariantBuilder& variant, const Values& values, const Outputs& outputs, sym::Expr cells) {
@@ -120,7 +119,8 @@ std::vector<Stream> streams_in(VariantBuilder& variant, const Values& values, co
     const Value is_long = may_be_long && is_unbroken(variant, touch, walked)
                               ? at_most(kLongStreamBytes * variant.program().processors, bytes)
                               : boolean(false);
-    streams.push_back({tensor, touch.type, touch.offset, is_long, kBytesAhead / bytes_of(touch.type)});
+    const int64_t bytes_ahead = variant.tuned("prefetch_bytes", 2048, {512, 8192});
+    streams.push_back({tensor, touch.type, touch.offset, is_long, bytes_ahead / bytes_of(touch.type)});
   }
   return streams;
 }

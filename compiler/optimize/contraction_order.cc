@@ -296,9 +296,13 @@ class Orderer {
         const auto is_outside_sums = [](Value node) {
           return node.has_reductions() && node.op() != Op::Reduce;
         };
+        const tensor::Definition written = *definition;
+        const size_t earlier = ordered.size();
         definition->value = tensor::rewrite(definition->value, rule, is_outside_sums);
         const bool is_free = function_.tensors[definition->tensor].storage == tensor::Storage::Free;
-        if (is_free && uses_[definition->tensor] == 1) locals.emplace(definition->tensor, *definition);
+        // A sum that stayed whole is easier to open as it was written.
+        if (is_free && uses_[definition->tensor] == 1)
+          locals.emplace(definition->tensor, ordered.size() == earlier ? written : *definition);
       }
       ordered.push_back(std::move(statement));
     }
@@ -379,6 +383,18 @@ class Orderer {
     return true;
   }
 
+  // Moves what a sum is multiplied or divided by into the chain.
+  static Value without_scales(Value value, Chain& chain) {
+    while ((value.op() == Op::Mul || value.op() == Op::Div) &&
+           value[0].has_reductions() != value[1].has_reductions()) {
+      const size_t scale = value[0].has_reductions() ? 1 : 0;
+      if (value.op() == Op::Div && (scale == 0 || chain.is_summed(value[1]))) break;
+      (value.op() == Op::Mul ? chain.factors : chain.divisors).push_back(value[scale]);
+      value = value[1 - scale];
+    }
+    return value;
+  }
+
   // The chain with the sums among its factors opened too, those that locals hold included.
   Chain with_inner_sums(Chain chain, const Locals& locals) const {
     for (size_t place = 0; place < chain.factors.size();) {
@@ -388,6 +404,7 @@ class Orderer {
 
       Chain wider = chain;
       wider.factors.erase(wider.factors.begin() + static_cast<ptrdiff_t>(place));
+      sum = without_scales(sum, wider);
       if (!chain.is_summed(sum) || !is_rectangular_sum(sum) || !open(sum, wider, false) ||
           wider.factors.size() > kMostFactorsAcrossStatements) {
         ++place;
@@ -404,7 +421,7 @@ class Orderer {
   // What a read of a local stands for, if each of its subscripts is a different index.
   static Value inlined(Value read, const Locals& locals) {
     const tensor::Definition& local = locals.at(read.id());
-    if (!is_rectangular_sum(local.value) || read.free_indices().size() != local.indices.size()) return read;
+    if (!local.value.has_reductions() || read.free_indices().size() != local.indices.size()) return read;
     sym::Substitution at;
     for (size_t axis = 0; axis < local.indices.size(); ++axis) {
       const std::optional<sym::Expr> subscript = read.subscripts()[axis].as_index();

@@ -121,6 +121,20 @@ TEST_F(OrderContractions, ReordersAcrossStatementsOnlyWhatIsLinearAndReadOnce) {
   EXPECT_THAT(order_with("", "t[i, j] * t[i, j] * v[j]"), ElementsAre(3, 2));
 }
 
+TEST_F(OrderContractions, ReordersThroughTheScalesOfALocal) {
+  for (const std::string local :
+       {"sum[k](a[i, k] * b[k, j]) / 4 * s[j]", "sum[k](s[j] * a[i, k] * b[k, j])"}) {
+    order(fmt::format(R"(export def f(a: f32[M, K], b: f32[K, N], s: f32[N], v: f32[N]) -> (y) {{
+      t[i, j] = {}
+      y[i] = sum[j](t[i, j] * v[j])
+    }})",
+                      local));
+    EXPECT_THAT(depths(), ElementsAre(2, 2));
+    expect_same(arguments());
+    expect_same(arguments({{"K", 0}}));
+  }
+}
+
 TEST_F(OrderContractions, ASumOfNothingIsZeroWhateverLeftIt) {
   order(R"(export def f(a: f32[M, K], b: f32[K, N], c: f32[N, P], g: f32[M]) -> (y, z) {
     y[i, l] = sum[k, j](a[i, k] * b[k, j] * c[j, l])

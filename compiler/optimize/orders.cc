@@ -91,7 +91,9 @@ class SumLister {
       for (const Value sum : sums) {
         for (const tensor::Range& range : sum.reduction().ranges) extents_[range.index] = length_of(range);
       }
-      for (const Value sum : sums) add(tensor.name, sum);
+      for (const Value sum : sums) {
+        if (sum.reduction().reducer.kind == tensor::Reducer::Kind::Sum) add(tensor.name, sum);
+      }
     }
   }
 
@@ -122,8 +124,8 @@ class SumLister {
         widest.emplace(factor.free_indices().begin(), factor.free_indices().end());
     }
     sum.multiplications = std::max(1, static_cast<int>(widest.size()) - 1);
-    sum.text = fmt::format("{}[{}] = {}[{}]({})", name, fmt::join(kept, ", "), reduction.reducer.name,
-                           fmt::join(summed, ", "), fmt::join(operands, ", "));
+    sum.text = fmt::format("{}[{}] = sum[{}]({})", name, fmt::join(kept, ", "), fmt::join(summed, ", "),
+                           fmt::join(operands, ", "));
     order_.sums.push_back(std::move(sum));
   }
 

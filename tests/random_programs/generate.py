@@ -15,6 +15,8 @@ class Tensor:
 
 
 class Program:
+    lengths: dict[str, tuple[int, ...]] = dict.fromkeys(SIZES, (1, 2, 3, 7, 8, 16, 19, 32, 40))
+
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.count = 0

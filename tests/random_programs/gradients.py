@@ -2,10 +2,12 @@
 
 import random
 
-from generate import Program, Tensor
+from generate import SIZES, Program, Tensor
 
 
 class Gradient(Program):
+    lengths = dict.fromkeys(SIZES, (1, 2, 3, 4, 7, 8))
+
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.count = 0
@@ -13,7 +15,9 @@ class Gradient(Program):
         inputs = [t.name for t in self.tensors]
         parameters = [f"{t.name}: f64[{', '.join(t.shape)}]" for t in self.tensors] + ["v: i32[M]"]
         lines = self.block(self.random.randint(1, 4), 2) + self.definition()
-        results = [t.name for t in self.tensors[len(inputs) : -1] if self.chance(0.35)] + [self.tensors[-1].name]
+        results = [t.name for t in self.tensors[len(inputs) : -1] if self.chance(0.35)] + [
+            self.tensors[-1].name
+        ]
         body = "".join(f"  {line.replace('@virtual ', '')}\n" for line in lines)
         body = body.replace("i32", "f64").replace("i16", "f64").replace(" // 2", " / 2")
         self.source = f"def f({', '.join(parameters)}) -> ({', '.join(results)}) {{\n{body}}}\n"

@@ -8,16 +8,26 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from generate import SIZES, Program
+from generate import Program
 from gradients import Gradient
+from structures import Chain, Network, Pipeline, Structured
+
+KINDS: dict[str, type[Program] | type[Structured]] = {
+    "programs": Program,
+    "gradients": Gradient,
+    "chains": Chain,
+    "pipelines": Pipeline,
+    "networks": Network,
+}
 
 
-def outcome(tdslc: Path, target: str, seed: int, is_gradient: bool) -> str:
-    program = Gradient(seed) if is_gradient else Program(seed)
-    lengths = [1, 2, 3, 4, 7, 8] if is_gradient else [1, 2, 3, 7, 8, 16, 19, 32, 40]
-    sizes = ",".join(f"{size}={program.random.choice(lengths)}" for size in SIZES)
-    flags = ["--target", target, "--size", sizes]
-    flags += ["--tiny-tiles"] * program.chance(0.6) + ["--fix", sizes] * program.chance(0.3)
+def outcome(tdslc: Path, target: str, seed: int, kind: str) -> str:
+    program = KINDS[kind](seed)
+    sizes = ",".join(f"{size}={program.random.choice(values)}" for size, values in program.lengths.items())
+    flags = ["--target", target, f"--seed={seed}", *["--size", sizes] * bool(sizes)]
+    # Chains of small fixed sizes are stored.
+    is_fixed = bool(sizes) and kind != "chains"
+    flags += ["--tiny-tiles"] * program.chance(0.6) + ["--fix", sizes] * (program.chance(0.3) and is_fixed)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "random.tdsl"
         source.write_text(program.source)
@@ -30,7 +40,7 @@ def outcome(tdslc: Path, target: str, seed: int, is_gradient: bool) -> str:
     if "cannot run at the fixed sizes" in done.stderr:
         return "refused"
     print(
-        f"FAIL seed {seed}, {' '.join(flags)}\n{program.source}{(done.stdout + done.stderr)[:600]}\n",
+        f"FAIL {kind}, seed {seed}, {' '.join(flags)}\n{program.source}{(done.stdout + done.stderr)[:600]}\n",
         flush=True,
     )
     return "different"
@@ -42,12 +52,14 @@ def main() -> int:
     parser.add_argument("--target", default="cuda-sim")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100)
-    parser.add_argument("--gradients", action="store_true", help="of programs in f64")
+    parser.add_argument("--kind", choices=KINDS, default="programs")
     parser.add_argument("-j", type=int, default=1)
     args = parser.parse_args()
     with ThreadPoolExecutor(args.j) as pool:
         seeds = range(args.first, args.first + args.count)
-        outcomes = list(pool.map(lambda seed: outcome(args.tdslc.absolute(), args.target, seed, args.gradients), seeds))
+        outcomes = list(
+            pool.map(lambda seed: outcome(args.tdslc.absolute(), args.target, seed, args.kind), seeds)
+        )
     print(", ".join(f"{outcomes.count(kind)} {kind}" for kind in ("same", "different", "refused")))
     return 0 if "different" not in outcomes and outcomes.count("same") > args.count // 2 else 1
 
