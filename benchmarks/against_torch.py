@@ -5,6 +5,7 @@ import ctypes
 import hashlib
 import math
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -89,6 +90,28 @@ class Case:
             count = math.prod(extents)
             tensors.append(period.to(TYPES[kind][0]).repeat(count // len(period) + 1)[:count].view(extents))
         return tensors
+
+
+def imported(
+    module: str,
+    name: str,
+    inputs: str,
+    results: str,
+    sizes: dict[str, int],
+    peer: Callable[..., torch.Tensor | tuple[torch.Tensor, ...]],
+) -> Case:
+    """A function of a file in this folder. Inputs and results are written as `x y bf16 M 64, z f32 N`."""
+
+    def parameters(text: str) -> list[tuple[str, str, list[str | int]]]:
+        return [
+            (each, kind, [int(extent) if extent.isdigit() else extent for extent in shape.split()])
+            for names, kind, shape in re.findall(r"([\w ]+) (bf16|f32|i64) ([\w ]+)", text)
+            for each in names.split()
+        ]
+
+    given, taken = parameters(inputs), parameters(results)
+    body = f"{', '.join(each[0] for each in taken)} = {name}({', '.join(each[0] for each in given)})"
+    return Case(name, given + taken, body, sizes, peer, len(taken), f"from {module} import {name}")
 
 
 def command_line(description: str | None) -> argparse.ArgumentParser:

@@ -14,7 +14,17 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from against_torch import Call, Case, build_all, command_line, library_of, microseconds, prepare, report
+from against_torch import (
+    Call,
+    Case,
+    build_all,
+    command_line,
+    imported,
+    library_of,
+    microseconds,
+    prepare,
+    report,
+)
 from torch import Tensor
 
 
@@ -67,27 +77,17 @@ Formula = Callable[..., Tensor | tuple[Tensor, ...]]
 @dataclass
 class Relative:
     formula: Formula
-    inputs: str  # as `x y bf16 M 64, z f32 N`
+    inputs: str
     results: str
     sizes: dict[str, int]
 
     def case(self) -> Case:
-        def parameters(text: str) -> list[tuple[str, str, list[str | int]]]:
-            return [
-                (name, kind, [int(extent) if extent.isdigit() else extent for extent in shape.split()])
-                for names, kind, shape in re.findall(r"([\w ]+) (bf16|f32|i64) ([\w ]+)", text)
-                for name in names.split()
-            ]
-
         def in_f32(*tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
             return self.formula(*(each.float() if each.is_floating_point() else each for each in tensors))
 
-        inputs, results, name = parameters(self.inputs), parameters(self.results), self.formula.__name__
-        given, taken = (", ".join(each[0] for each in listed) for listed in (inputs, results))
-        body, imports = f"{taken} = {name}({given})", f"from relatives import {name}"
-        return Case(
-            name, inputs + results, body, self.sizes, in_f32, len(results), imports, self.sizes.get("V", 1)
-        )
+        case = imported("relatives", self.formula.__name__, self.inputs, self.results, self.sizes, in_f32)
+        case.subscripts_below = self.sizes.get("V", 1)
+        return case
 
 
 RELATIVES = [

@@ -100,6 +100,9 @@ class KernelWriter {
         !from.is_vector ? (from.is_whole ? fmt::format("tdsl::load<1>({})[0]", address(from)) : element(from))
         : from.lane_offsets
             ? fmt::format("tdsl::gather({}, {}, {})", address(from), scope_(from.lane_offsets), mask(from))
+        : from.within != 0
+            ? fmt::format("tdsl::load_within<{}>({}, {}, {})", lanes_, address({.memory = from.memory}),
+                          scope_(from.offset), scope_(from.within))
             : fmt::format("tdsl::load{}<{}>({}{})", load.is_last_use ? "_once" : "", lanes_, address(from),
                           stride_and_mask(from));
     if (!from.condition.is(1)) {
@@ -253,10 +256,10 @@ class KernelWriter {
     for (const int memory : interface_.memories) {
       const Memory& source = kernel_.memories[memory];
       if (source.space != Memory::Space::Global) continue;
-      const bool is_restricted =
-          !overlaps_launches(program_) || is_input(program_, source);
+      const bool is_restricted = !overlaps_launches(program_) || is_input(program_, source);
       declared.push_back(fmt::format("{}{}* {}{}", interface_.written.contains(memory) ? "" : "const ",
-                                     cpp_type(source.type), is_restricted ? "__restrict__ " : "", memories_[memory]));
+                                     cpp_type(source.type), is_restricted ? "__restrict__ " : "",
+                                     memories_[memory]));
     }
     for (const sym::Expr number : parameters_.numbers) declared.push_back("int64_t " + scope_.bind(number));
     for (const Uniform& uniform : kernel_.uniforms) {

@@ -146,6 +146,13 @@ Value Builder::load(Access from) {
         .memory = from.memory, .offset = from.offset, .condition = evaluate(both(from.condition, is_needed))};
   }
   const Memory& memory = kernel_.memories[from.memory];
+  // One by one, narrow lanes would take many loads.
+  if (variant_.is_cuda() && variant_.is_contiguous() && tensor_in_.contains(from.memory) && from.is_vector &&
+      !from.is_whole && from.lane_stride == 1 && !from.lane_offsets && !from.lane_mask &&
+      memory.type != Type::Bool && bytes_of(memory.type) < 4 &&
+      sym::mod(kernel_.lanes * bytes_of(memory.type), 16) == 0) {
+    from.within = sym::product(variant_.program().plan.function.tensors[tensor_in_.at(from.memory)].shape);
+  }
   const Value loaded = new_variable(memory.name, memory.type, from.is_vector);
   emit(Load{loaded.id(), from,
             spares_cache_ && from.is_vector && from.is_whole && memory.space == Memory::Space::Global});

@@ -50,6 +50,8 @@ struct Access {
   // The stride is 1, and there is no mask and no offsets. On a GPU the address is also aligned to the
   // vector's size, or to 16 bytes if that is less, and one element of 16 bytes may be whole too.
   bool is_whole = false;
+  // If not 0, the load of a misaligned run may read round it, in a memory of so many elements.
+  sym::Expr within;
 };
 
 struct Statement;

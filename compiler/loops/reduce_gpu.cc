@@ -81,6 +81,10 @@ RowSchedule choose_vectors(VariantBuilder& variant, const Rows& rows, bool along
                                                                                : 8;
   if (!along_inner && schedule.lanes > 1 && largest_along(touches, all_axes(rows), along).size() > 1)
     schedule.depth = 4;
+  // Each load in flight holds a register, and its address two.
+  const auto is_streamed = [&](const Touch& touch) { return touch.offset.uses(rows.inner.back().index); };
+  if (!along_inner && schedule.lanes == 1 && std::ranges::count_if(touches, is_streamed) > 2)
+    schedule.depth = 4;
   if (rows.passes.size() > 1 || !rows.element_outputs.empty())
     schedule.depth = std::min<int64_t>(schedule.depth, 8);
   schedule.depth = is_large(rows.terms())
@@ -100,7 +104,10 @@ void choose_group(VariantBuilder& variant, const Rows& rows, int64_t most, RowSc
   if (rows.has_one_length()) {
     const sym::Expr vectors = sym::ceildiv(count_vectors(rows, schedule), schedule.pieces);
     // Loads meet again in the level 1 cache, but stores must fill their sectors at once.
-    const int64_t together = schedule.lanes == 1 && !rows.element_outputs.empty() ? kThreadsOfALine : 2;
+    const auto is_narrow = [&](const plan::Output& output) {
+      return schedule.lanes == 1 || schedule.lanes * bytes_of(output.value.type()) < 16;
+    };
+    const int64_t together = std::ranges::any_of(rows.element_outputs, is_narrow) ? kThreadsOfALine : 2;
     const sym::Expr fewest = schedule.peeled && !vectors.constant()
                                  ? 2 * schedule.lanes
                                  : sym::min(vectors, variant.tile(together, 1));
@@ -154,6 +161,9 @@ int64_t choose_jam(VariantBuilder& variant, const Rows& rows, const RowSchedule&
 
 void launch_jammed(VariantBuilder& variant, const Rows& rows, RowSchedule schedule, const std::string& role) {
   const int64_t count = choose_jam(variant, rows, schedule);
+  // What such rows share is misaligned, and takes more registers to load.
+  if (count > 1 && schedule.peeled && !schedule.keeps_row)
+    schedule.depth = std::min<int64_t>(schedule.depth, 2);
   // Rows that are peeled together must start alike.
   launch_rows(variant, count == 1 ? rows : jammed(rows, count, schedule.peeled ? schedule.lanes : 1),
               schedule, role);

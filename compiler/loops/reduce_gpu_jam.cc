@@ -27,7 +27,15 @@ Rows jammed(const Rows& rows, int64_t count, int64_t multiple) {
     const bool is_inside = copy == 0 || at_most(apart * (copy + 1), last.extent).is(1);
     const Point point = {{{last.index, row}}, is_inside ? tensor::boolean(true) : less(row, last.extent)};
     Replacements own;
-    const auto moved = [&](Value value) { return at(point, tensor::replace(value, own)); };
+    // The first row always exists, so what all rows read needs no guard, and is loaded once.
+    Replacements unguarded;
+    for (const Value node : tensor::postorder(rows.terms(), &Value::has_reads)) {
+      if (node.op() == tensor::Op::Read && !node.uses(last.index) && !node.has_variables())
+        unguarded[at(point, node)] = node;
+    }
+    const auto moved = [&](Value value) {
+      return tensor::replace(at(point, tensor::replace(value, own)), unguarded);
+    };
     for (size_t number = 0; number < rows.passes.size(); ++number) {
       Pass& pass = all.passes[number];
       if (number < shared) continue;

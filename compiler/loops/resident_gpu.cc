@@ -96,7 +96,8 @@ class Lowering {
       for (const Origin& origin : kernel.statements) builder_.kernel().statements.push_back(origin.text);
     }
     // While one block waits at a barrier or for memory, others must have work.
-    const int64_t on_processor = builder_.variant().tuned("resident_threads", 512, {256, 768, 1024});
+    const int64_t on_processor =
+        builder_.variant().tuned("resident_threads", has_wide_values() ? 256 : 1024, {256, 512, 1024});
     builder_.kernel().resident_blocks = static_cast<int>(std::clamp<int64_t>(on_processor / threads_, 1, 8));
     builder_.launch_gpu(count_points(grid), threads_,
                         fmt::format("Resident over {}; a block takes {} stages through a tile of {}",
@@ -109,6 +110,11 @@ class Lowering {
     const plan::Output* output;
     Region region;
   };
+
+  bool has_wide_values() const {
+    return std::ranges::any_of(
+        on_chip_, [](const auto& entry) { return bytes_of(entry.second.output->value.type()) > 4; });
+  }
 
   Region region_of(const Resident::Stage& stage, const std::vector<sym::Expr>& tile) const {
     Region region{.axes = stage.kernel->axes};

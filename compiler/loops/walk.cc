@@ -76,7 +76,7 @@ class Collector {
 
   void add(Access& access, std::vector<int>& memories) {
     memories.push_back(access.memory);
-    parts.exprs.insert(parts.exprs.end(), {&access.offset, &access.lane_stride});
+    parts.exprs.insert(parts.exprs.end(), {&access.offset, &access.lane_stride, &access.within});
     for (Value* value : {&access.condition, &access.lane_offsets, &access.lane_mask}) {
       if (*value) parts.values.push_back(value);
     }

@@ -13,6 +13,24 @@ TEST(CudaVecOnHost, PackedCastsAreTheScalars) {
 }
 
 TEST(CudaVecOnHost, LanesGoWhereTheyShould) { EXPECT_EQ(lanes_and_memory<OnHost<2>>(), ""); }
+
+template <class T>
+void check_every_run() {
+  alignas(16) T memory[96];
+  for (int i = 0; i < 96; ++i) memory[i] = static_cast<T>(i * 259 + 1);
+  for (int start = 0; start < 16; ++start) {
+    for (int offset = 0; offset + 16 <= 70; ++offset) {
+      const auto run = load_within<16>(memory + start, offset, 70);
+      for (int i = 0; i < 16; ++i) ASSERT_EQ(run[i], memory[start + offset + i]) << start << " " << offset;
+    }
+  }
+}
+
+TEST(CudaVecOnHost, ARunMayStartAnywhere) {
+  check_every_run<uint8_t>();
+  check_every_run<uint16_t>();
+}
+
 TEST(CudaVecOnHost, RandomNumbersAreTheScalars) { EXPECT_EQ(random_numbers<OnHost<8>>(), ""); }
 
 }  // namespace

@@ -96,6 +96,32 @@ TDSL_SCALAR void store(T* to, Vec<T, N> v, int64_t stride) {
   store(to, v, stride, Vec<bool, N>(true));
 }
 
+// A run of `memory`, which has `count` elements, shifted out of the aligned accesses that cover it.
+template <int N, class T>
+TDSL_SCALAR Vec<T, N> load_within(const T* memory, int64_t offset, int64_t count) {
+  constexpr int kWords = N * sizeof(T) / 4;
+  constexpr int kAccessElements = 16 / sizeof(T);
+  const auto skew = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(memory + offset) % 16);
+  const int64_t first = offset - static_cast<int64_t>(skew / sizeof(T));
+  if (first < 0 || first + N + kAccessElements > count) return load<N>(memory + offset, 1);
+  uint32_t words[kWords + 4];
+  TDSL_UNROLL
+  for (int a = 0; a <= kWords / 4; ++a) {
+    const packed::Access<16> access = reinterpret_cast<const packed::Access<16>*>(memory + first)[a];
+    TDSL_UNROLL
+    for (int w = 0; w < 4; ++w) words[4 * a + w] = access.word[w];
+  }
+  TDSL_UNROLL
+  for (int w = 0; w < kWords + 2; ++w) words[w] = (skew & 8) != 0 ? words[w + 2] : words[w];
+  TDSL_UNROLL
+  for (int w = 0; w < kWords + 1; ++w) words[w] = (skew & 4) != 0 ? words[w + 1] : words[w];
+  packed::Words<T, N> run;
+  TDSL_UNROLL
+  for (int w = 0; w < kWords; ++w)
+    run.word[w] = static_cast<uint32_t>((uint64_t{words[w + 1]} << 32 | words[w]) >> (skew % 4 * 8));
+  return tdsl::bitcast<Vec<T, N>>(run);
+}
+
 template <class T, int N>
 TDSL_SCALAR Vec<T, N> gather(const T* from, Vec<int64_t, N> offsets, Vec<bool, N> mask) {
   TDSL_RETURN_LANES(T, mask[i] ? from[offsets[i]] : T());
