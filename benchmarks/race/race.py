@@ -10,6 +10,7 @@ geometric mean is under --mean, or if one speed-up is under --floor.
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -19,8 +20,11 @@ from pathlib import Path
 import numpy as np
 from workloads import INDEX_BOUND, SOURCE, WORKLOADS, operands, sizes
 
+# The share of the terms that a mask leaves, at the sizes for a CPU.
+UNMASKED = {"attention": 0.5, "attention_cap": 0.375}
 
-def ours(tdslc: Path, name: str, target: str, symbolic: bool) -> float | None:
+
+def ours(tdslc: Path, name: str, target: str, symbolic: bool) -> dict[str, float] | None:
     known = sizes(name, target)
     listed = ",".join(f"{size}={value}" for size, value in known.items())
     command = [
@@ -44,7 +48,22 @@ def ours(tdslc: Path, name: str, target: str, symbolic: bool) -> float | None:
         done = subprocess.run(
             command + ([] if symbolic else ["--fix", listed]), stdout=subprocess.PIPE, check=False
         )
-    return None if done.returncode else json.loads(done.stdout)["microseconds"]
+    return None if done.returncode else dict(json.loads(done.stdout))
+
+
+def cpu_limits(tdslc: Path, results: dict[str, dict[str, float]]) -> dict[str, float]:
+    """The microseconds of each workload's bytes at the rate of a copy, or of its operations, if more."""
+    command = [str(tdslc), "bench", str(SOURCE), "--entry", "copy", "--size", "N=1024"]
+    text = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    ((copy, flops, unit),) = re.findall(r"copy's ([\d.]+) GB/s.*add's ([\d.]+) ([GT])", text, re.S)
+    limits = {}
+    for name, result in results.items():
+        operations = result["operations"] * UNMASKED.get(name, 1)
+        rate = (
+            float(flops) * (1e6 if unit == "T" else 1e3) / (2 if operands(name, "cpu")[0][1] == "f64" else 1)
+        )
+        limits[name] = max(result["bytes"] / float(copy) / 1e3, operations / rate)
+    return limits
 
 
 def fastest_peers(names: list[str], target: str) -> dict[str, tuple[float, str]]:
@@ -74,8 +93,9 @@ def main() -> int:
     names = [
         name for name, row in WORKLOADS.items() if not args.only or {name, row["group"]} & set(args.only)
     ]
-    times = {name: ours(args.tdslc.absolute(), name, args.target, args.symbolic) for name in names}
-    ran = {name: time for name, time in times.items() if time}
+    tdslc = args.tdslc.absolute()
+    results = {name: result for name in names if (result := ours(tdslc, name, args.target, args.symbolic))}
+    ran = {name: result["microseconds"] for name, result in results.items()}
     if not ran:
         print(f"0 of {len(names)} workloads run")
         return 1
@@ -85,8 +105,14 @@ def main() -> int:
         else {name: (float(row["h100_peer_us"]), row["h100_peer"]) for name, row in WORKLOADS.items()}
     )
     speedups = {name: peers[name][0] / time for name, time in ran.items() if name in peers}
+    limits = {name: float(row["h100_limit_us"]) for name, row in WORKLOADS.items()}
+    if args.target == "cpu":
+        limits = cpu_limits(tdslc, results)
     for name, speedup in speedups.items():
-        print(f"{name:15}{ran[name]:12.1f} us  {peers[name][1]:8}{peers[name][0]:12.1f} us  {speedup:6.2f}x")
+        print(
+            f"{name:15}{ran[name]:12.1f} us  {peers[name][1]:8}{peers[name][0]:12.1f} us  {speedup:6.2f}x"
+            f"  {limits[name] / ran[name]:5.0%} of the limit"
+        )
     mean, worst = statistics.geometric_mean(speedups.values()), min(speedups, key=lambda name: speedups[name])
     print(
         f"{len(ran)} of {len(names)} workloads run; geometric mean {mean:.2f}x; "

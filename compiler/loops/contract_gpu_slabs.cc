@@ -125,8 +125,7 @@ std::vector<Problem> cut_after_whole_waves(const VariantBuilder& variant, const 
   const int64_t processors = nominal_processors(variant);
   std::vector<Problem> best = {problem};
   double least = least_estimate(variant, problem, element);
-  const auto launch =
-      static_cast<double>(variant.tile(variant.tuned("product_launch_cycles", 6000, {}), -6000));
+  const auto launch = static_cast<double>(variant.tile(6000, -6000));  // cycles
   for (const SlabShape& shape : shapes_for(problem, Sizes::Any)) {
     const int64_t tiles = *count_tiles(problem, cuts, shape).constant();
     for (const size_t side : {0, 1}) {
