@@ -10,12 +10,13 @@ from pathlib import Path
 
 from generate import Program
 from gradients import Gradient
-from structures import Chain, Network, Pipeline, Structured
+from structures import Chain, ChainGradient, Network, Pipeline, Structured
 
 KINDS: dict[str, type[Program] | type[Structured]] = {
     "programs": Program,
     "gradients": Gradient,
     "chains": Chain,
+    "chain-gradients": ChainGradient,
     "pipelines": Pipeline,
     "networks": Network,
 }
@@ -26,7 +27,7 @@ def outcome(tdslc: Path, target: str, seed: int, kind: str) -> str:
     sizes = ",".join(f"{size}={program.random.choice(values)}" for size, values in program.lengths.items())
     flags = ["--target", target, f"--seed={seed}", *["--size", sizes] * bool(sizes)]
     # Chains of small fixed sizes are stored.
-    is_fixed = bool(sizes) and kind != "chains"
+    is_fixed = bool(sizes) and not isinstance(program, Chain)
     flags += ["--tiny-tiles"] * program.chance(0.6) + ["--fix", sizes] * (program.chance(0.3) and is_fixed)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "random.tdsl"

@@ -236,3 +236,14 @@ class Network(Structured):
         summed = "".join(sorted(set("".join(indices for _, indices in factors)) - set(kept)))
         term = (" * " if reducer == "sum" else " + ").join(text for text, _ in factors)
         return f"{reducer}[{', '.join(self.shuffled(summed, 0.5))}]({term})" if summed else term
+
+
+class ChainGradient(Chain):
+    """The gradients of a chain, which are chains themselves."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        floats = re.findall(rf"(x\d+): {self.kind}\[", self.source)
+        wanted = self.random.sample(floats, min(len(floats), 3))
+        self.source = self.source.removeprefix("export ") + f"export def g = vjp(f, {', '.join(wanted)})\n"
+        self.lengths |= {size: [n for n in self.lengths[size] if n < 75] for size in "MN"}
