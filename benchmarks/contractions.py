@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Races contractions against PyTorch (cuBLAS, cuDNN or a CPU's BLAS), and checks each result against it."""
 
+import math
 import re
 import sys
 import tempfile
@@ -100,7 +101,17 @@ def types() -> list[Case]:
     ]
 
 
-def tccg(table: Path) -> list[Case]:
+def shrunk(sizes: dict[str, int], notation: str, most_gflop: float) -> dict[str, int]:
+    """Takes 4 at a time from the longest axis, or 24 if it is some tensor's last."""
+    last = {tensor[-1] for tensor in re.split(",|->", notation)}
+    sizes = dict(sizes)
+    while 2 * math.prod(sizes.values()) > most_gflop * 1e9 and max(sizes.values()) > 24:
+        longest = max(sizes, key=lambda label: sizes[label])
+        sizes[longest] = max(24, sizes[longest] - (24 if longest in last else 4))
+    return sizes
+
+
+def tccg(table: Path, most_gflop: float) -> list[Case]:
     """From rows of a name, the notation, and the sizes in f32 and in f64 (`a=384,b=24`), between tabs."""
     cases = []
     for line in table.read_text().splitlines():
@@ -109,7 +120,8 @@ def tccg(table: Path) -> list[Case]:
         name, notation, *sizes = line.split("\t")
         for kind, listed in zip(("f32", "f64"), sizes, strict=False):
             pairs = [pair.split("=") for pair in listed.split(",")]
-            cases.append(einsum(name, notation, kind, {label: int(size) for label, size in pairs}))
+            given = {label: int(size) for label, size in pairs}
+            cases.append(einsum(name, notation, kind, shrunk(given, notation, most_gflop)))
     return cases
 
 
@@ -134,10 +146,15 @@ def main() -> int:
     parser = command_line(__doc__)
     parser.add_argument("suites", nargs="+", help=f"{', '.join(SUITES)}, or the path of a TCCG table")
     parser.add_argument("--target", choices=["cpu", "cuda"], default="cuda")
+    parser.add_argument(
+        "--most-gflop", type=float, default=math.inf, help="shrink a table's larger cases to this"
+    )
     args = parser.parse_args()
     prepare(args.target)
 
-    suites = {name: SUITES[name]() if name in SUITES else tccg(Path(name)) for name in args.suites}
+    suites = {
+        name: SUITES[name]() if name in SUITES else tccg(Path(name), args.most_gflop) for name in args.suites
+    }
     suites = {
         name: [case for case in cases if re.search(args.only, case.name)] for name, cases in suites.items()
     }

@@ -6,13 +6,14 @@ Each pass moves as many bytes as the copy. Fails if a pair is under 80%.
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench import command_line, copy_rate
+from bench import command_line
 
 TYPES = [
     "bool",
@@ -39,6 +40,7 @@ def build(args: argparse.Namespace, folder: Path, source: str, traffic: int) -> 
     folder.mkdir()
     value = "normal(1, i) > 0" if source == "bool" else f"{source}(normal(1, i) * 30)"
     exports = [f"export def fill(N: size) -> (x: {source}[N]) {{ x[i] = {value} }}"]
+    exports.append("export def copy(x: f32[N]) -> (y: f32[N]) { y = x }")
     exports += [
         f"export def to_{to}(x: {source}[N]) -> (y) {{ y = convert(x, {to}) }}" for to in args.results
     ]
@@ -51,7 +53,7 @@ def build(args: argparse.Namespace, folder: Path, source: str, traffic: int) -> 
     calls = "".join(f'  timer.time("{to}", row::to_{to});\n' for to in args.results)
     (folder / f"main.{suffix}").write_text(
         f'#include "row.tdsl.{suffix}"\n#include "convert_timing.h"\n'
-        f"int main() {{\n  timing::Timer timer({traffic}, row::fill);\n{calls}}}\n"
+        f"int main() {{\n  timing::Timer timer({traffic}, row::fill, row::copy);\n{calls}}}\n"
     )
     compiler = ["nvcc", "-arch=native"] if args.target == "cuda" else ["c++", "-march=native", "-fopenmp"]
     flags = ["-std=c++17", "-O2", "-I.", f"-I{Path(__file__).absolute().parent}", "-o", "row"]
@@ -71,20 +73,22 @@ def main() -> int:
             programs = list(
                 pool.map(lambda kind: build(args, Path(folder) / kind, kind, traffic), args.sources)
             )
-        copy = copy_rate(args, traffic)
-        print(f"% of the copy's {copy:.1f} GB/s; from the row's type to the column's")
+        print("% of the copy's rate; from the row's type to the column's")
         print(" " * 5 + "".join(f"{to:>5}" for to in args.results))
-        shares = {}
+        shares, copies = {}, []
         for source, program in zip(args.sources, programs, strict=True):
             for line in subprocess.run(
                 [program], stdout=subprocess.PIPE, text=True, check=True
             ).stdout.splitlines():
-                shares[source, line.split()[0]] = float(line.split()[1]) / copy
+                to, rate, copy = line.split()
+                shares[source, to] = float(rate) / float(copy)
+                copies.append(float(copy))
             print(
                 f"{source:5}" + "".join(f"{100 * shares[source, to]:5.0f}" for to in args.results), flush=True
             )
 
     worst = min(shares, key=lambda pair: shares[pair])
+    print(f"the copy moves {statistics.median(copies):.1f} GB/s")
     print(f"worst: {worst[0]} to {worst[1]}, {shares[worst]:.0%}")
     return 0 if shares[worst] >= GOAL else 1
 

@@ -22,7 +22,7 @@ inline void wait() { tdsl::check(tdsl::status_of(cudaDeviceSynchronize())); }
 #else
 using Target = tdsl::Cpu;
 inline const auto& kMemory = tdsl::kHost;
-constexpr int kCallsInBatch = 2;
+constexpr int kCallsInBatch = 1;
 inline void wait() {}
 #endif
 
@@ -33,33 +33,47 @@ using Pointwise = tdsl::Status (*)(const Target&, tdsl::View<const From, 1>, tds
 template <class From>
 class Timer {
  public:
-  Timer(int64_t traffic, tdsl::Status (*fill)(const Target&, int64_t, tdsl::View<From, 1>))
-      : traffic_(traffic), input_({traffic / int64_t{sizeof(From)}}, kMemory), output_({traffic}, kMemory) {
+  Timer(int64_t traffic, tdsl::Status (*fill)(const Target&, int64_t, tdsl::View<From, 1>),
+        Pointwise<float, float> copy)
+      : traffic_(traffic),
+        copy_(copy),
+        input_({traffic / int64_t{sizeof(From)}}, kMemory),
+        output_({traffic}, kMemory) {
     tdsl::check(fill(Target{}, input_.size(), input_));
   }
 
-  // Prints the name, and the median of five batches in GB/s, read and written.
+  // Prints the name and the medians of five batches in GB/s, read and written: its own, and the copy's. The
+  // two take turns, as a shared machine's speed drifts.
   template <class To>
   void time(const char* name, Pointwise<From, To> function) {
-    constexpr int64_t kWidth = sizeof(From) + sizeof(To);
-    const int64_t count = traffic_ / kWidth / 4096 * 4096;
-    const tdsl::View<const From, 1> x(input_.data(), {count});
-    const tdsl::View<To, 1> y(reinterpret_cast<To*>(output_.data()), {count});
-    tdsl::check(function(Target{}, x, y));
-    std::array<double, 5> seconds{};
-    for (double& batch : seconds) {
-      wait();
-      const auto start = std::chrono::steady_clock::now();
-      for (int call = 0; call < kCallsInBatch; ++call) tdsl::check(function(Target{}, x, y));
-      wait();
-      batch = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    std::array<double, 5> own{}, copy{};
+    rate_of(function);
+    for (size_t batch = 0; batch < own.size(); ++batch) {
+      copy[batch] = rate_of(copy_);
+      own[batch] = rate_of(function);
     }
-    std::sort(seconds.begin(), seconds.end());
-    std::printf("%s %f\n", name, static_cast<double>(count * kWidth * kCallsInBatch) / seconds[2] / 1e9);
+    std::sort(own.begin(), own.end());
+    std::sort(copy.begin(), copy.end());
+    std::printf("%s %f %f\n", name, own[2], copy[2]);
   }
 
  private:
+  template <class In, class Out>
+  double rate_of(Pointwise<In, Out> function) {
+    constexpr int64_t kWidth = sizeof(In) + sizeof(Out);
+    const int64_t count = traffic_ / kWidth / 4096 * 4096;
+    const tdsl::View<const In, 1> x(reinterpret_cast<const In*>(input_.data()), {count});
+    const tdsl::View<Out, 1> y(reinterpret_cast<Out*>(output_.data()), {count});
+    wait();
+    const auto start = std::chrono::steady_clock::now();
+    for (int call = 0; call < kCallsInBatch; ++call) tdsl::check(function(Target{}, x, y));
+    wait();
+    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+    return static_cast<double>(count * kWidth * kCallsInBatch) / seconds.count() / 1e9;
+  }
+
   int64_t traffic_;
+  Pointwise<float, float> copy_;
   tdsl::Tensor<From, 1> input_;
   tdsl::Tensor<uint8_t, 1> output_;
 };

@@ -60,10 +60,11 @@ class KernelWriter {
     const std::string bounds = kernel_.resident_blocks == 0
                                    ? fmt::to_string(kernel_.max_threads)
                                    : fmt::format("{}, {}", kernel_.max_threads, kernel_.resident_blocks);
-    out_.open_list(is_gpu_ ? fmt::format("__global__ void __launch_bounds__({}) {}{}(", bounds,
-                                         matrix_attributes(kernel_), name)
-                           : fmt::format("TDSL_KERNEL void {}(", name),
-                   declare_parameters(), ") {");
+    out_.open_list(
+        is_gpu_ ? fmt::format("__global__ void __launch_bounds__({}) {}{}(", bounds,
+                              matrix_attributes(kernel_), name)
+                : fmt::format("TDSL_{}KERNEL void {}(", kernel_.interleaves ? "INTERLEAVED_" : "", name),
+        declare_parameters(), ") {");
     declare_memories();
     if (overlaps_launches(program_)) {
       const Block early = prefetches_of(program_, kernel_);
@@ -183,13 +184,14 @@ class KernelWriter {
     const std::string index = scope_.bind(loop.index, scope_.is_natural(loop.begin));
     if (loop.is_apart) open_function(loop);
     if (loop.unrolls) out_.lines(is_gpu_ ? "#pragma unroll" : "#pragma GCC unroll 64");
+    if (loop.copies > 1) out_.line("#pragma GCC unroll {}", loop.copies);
     // GCC does not unroll a loop whose test calls a function.
     const std::string end = loop.unrolls && !is_gpu_ ? constant(loop.end) : scope_(loop.end);
     out_.open("for (int64_t {0} = {1}; {0} < {2}; {3}) {{", index, begin, end,
               loop.step == 1 ? "++" + index : index + " += " + scope_(loop.step));
     write(loop.body);
     out_.close();
-    if (loop.is_apart) out_.close("}();");
+    if (loop.is_apart) out_.close("});");
   }
 
   void operator()(const If& branch) {
@@ -241,7 +243,7 @@ class KernelWriter {
       if (kernel_.memories[memory].space == Memory::Space::Private && !own.contains(memory))
         captures += ", &" + memories_[memory];
     }
-    out_.open("[{}]() TDSL_KERNEL {{", captures);
+    out_.open("tdsl::apart([{}]() TDSL_APART_BODY {{", captures);
     for (const int memory : own) declare_private(memory);
   }
 

@@ -109,6 +109,12 @@ void Builder::unrolled(const std::string& name, sym::Expr count, const std::func
   emit(For{counter, 0, count, 1, true, nested([&] { body(counter); })});
 }
 
+void Builder::tight_loop(const std::string& name, sym::Expr begin, sym::Expr end, sym::Expr step,
+                         const std::function<void(sym::Expr)>& body) {
+  const sym::Expr counter = sym::Expr::new_index(name);
+  emit(For{counter, begin, end, step, false, nested([&] { body(counter); }), false, 4});
+}
+
 void Builder::loop_apart(const std::string& name, sym::Expr count,
                          const std::function<void(sym::Expr)>& body) {
   const sym::Expr counter = sym::Expr::new_index(name);

@@ -60,6 +60,9 @@ class Builder {
   void loop(const std::string& name, sym::Expr begin, sym::Expr end, sym::Expr step,
             const std::function<void(sym::Expr)>& body);
   void unrolled(const std::string& name, sym::Expr count, const std::function<void(sym::Expr)>& body);
+  // CPU: for a body so short that counting would take a share of its time.
+  void tight_loop(const std::string& name, sym::Expr begin, sym::Expr end, sym::Expr step,
+                  const std::function<void(sym::Expr)>& body);
   void loop_apart(const std::string& name, sym::Expr count, const std::function<void(sym::Expr)>& body);
   void tasks(const std::string& name, const std::function<void(sym::Expr)>& body);  // CPU: this thread's
   void branch(Value condition, const std::function<void()>& yes, const std::function<void()>& no = {});

@@ -74,6 +74,9 @@ class RowStates::Step {
   bool as_vectors() const { return !rows_.is_gpu_; }
   Expr place(const CellArray& array) const { return array.offset(slot_, cell_); }
   Value at_cell(Value value, Expr cell) const { return substitute(value, sym::Substitution{{cell_, cell}}); }
+  void for_each_cell(const std::string& name, Expr count, const std::function<void(Expr)>& body) {
+    rows_.repeat(name, count, body, counts_.is(1) && builder_.variant().is_contiguous());
+  }
   Value offset_of(Expr cell) const { return cast(Type::I32, index(layout_.column(cell))); }
 
   // Tested in 32 bits, against offsets that a GPU's compiler knows.
@@ -144,7 +147,7 @@ class RowStates::Step {
     const Expr each = sym::floordiv(count_, runs);
     Accumulator extreme(builder_, reducer, as_vectors());
     const auto take_run = [&](Expr run, Accumulator& into) {
-      rows_.repeat("cell", each, [&](Expr own) {
+      for_each_cell("cell", each, [&](Expr own) {
         const Expr cell = builder_.let("cell", run * each + own);
         const Value value = evaluate_at(term, cell);
         keep(terms, cell, value);
@@ -206,7 +209,7 @@ class RowStates::Step {
         term_of(fold), reducer.kind == Reducer::Kind::ArgMax ? Reducer::Kind::Max : Reducer::Kind::Min);
     const Value offset = builder_.declare("offset", integer(Type::I32, 0), as_vectors());
     const auto search = [&](Value is_found) {
-      rows_.repeat("from_last", count_, [&](Expr from_last) {
+      for_each_cell("from_last", count_, [&](Expr from_last) {
         const Expr cell = builder_.let("cell", count_ - 1 - from_last);
         builder_.assign(offset, select(at_cell(is_found, cell), offset_of(cell), builder_.get(offset)));
       });
@@ -234,7 +237,7 @@ class RowStates::Step {
     for (size_t k = 0; k < layout_.weights.size(); ++k)
       values.push_back(term_of(problem_.count_row_folds() + k));
     builder_.hoist(values, {cell_});
-    rows_.repeat("cell", count_, [&](Expr cell) {
+    for_each_cell("cell", count_, [&](Expr cell) {
       Values leaves;
       for (const Value value : values) leaves.push_back(evaluate_at(value, cell));
       auto next = leaves.begin();
@@ -287,8 +290,10 @@ Access RowStates::state_at(int memory, Expr slot) {
   return builder_.access(memory, is_gpu_ ? slot : slot * builder_.lanes() + builder_.lane());
 }
 
-void RowStates::repeat(const std::string& name, Expr count, const std::function<void(Expr)>& body) {
-  is_gpu_ ? builder_.unrolled(name, count, body) : builder_.loop(name, 0, count, 1, body);
+void RowStates::repeat(const std::string& name, Expr count, const std::function<void(Expr)>& body,
+                       bool is_tight) {
+  if (is_gpu_) return builder_.unrolled(name, count, body);
+  is_tight ? builder_.tight_loop(name, 0, count, 1, body) : builder_.loop(name, 0, count, 1, body);
 }
 
 // Rows past the last repeat it.

@@ -44,7 +44,8 @@ class RowStates {
   void store(const Item& item, int64_t tile_width, const Widths& widths);
 
   // A loop that a GPU unrolls.
-  void repeat(const std::string& name, sym::Expr count, const std::function<void(sym::Expr)>& body);
+  void repeat(const std::string& name, sym::Expr count, const std::function<void(sym::Expr)>& body,
+              bool is_tight = false);
 
  private:
   class Step;

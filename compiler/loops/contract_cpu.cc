@@ -17,7 +17,6 @@ using sym::floordiv;
 constexpr int64_t kBlockRows = 1056;
 constexpr int64_t kFewestBlockRows = 96;
 constexpr int64_t kBlockSlabs = 4;
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kStepsWorthAThread = 1 << 18;
 constexpr int64_t kRowsWorthATask = 768;
 constexpr int64_t kMostTurns = 8;
@@ -152,7 +151,9 @@ class ContractionBuilder {
     b_staging_ = per_worker("turned_b", roles_.b, b_staging_size(blocking_), worker);
     b_ = per_worker("packed_b", roles_.b,
                     (sym::min(steps_, blocking_.most_depth) + 1) * vectors * blocking_.lanes, worker);
-    a_ = per_worker("packed_a", roles_.a, block_rows * blocking_.a_stride, worker);
+    a_ = per_worker(
+        "packed_a", roles_.a,
+        (block_rows + (blocking_.packs_a_by_step() ? blocking_.group_rows : 0)) * blocking_.a_stride, worker);
     states_ = per_worker("states", states_of(roles_), state_rows * blocking_.slab_width(), worker);
   }
 
@@ -253,37 +254,49 @@ class ContractionBuilder {
     builder_.branch(tensor::both(is_first_slab, tensor::negated(is_in_place)),
                     [&] { packer.pack_a(group, a, a_staging_); });
 
-    // The group's tiles share out the fetching of what is packed next. With many rows, b's wait is short
-    // beside their work, and the next slab would push this one out of the cache.
+    // Tiles share out the fetching of what is packed next: a group's for a, and the last groups' for b.
     const Expr panels = builder_.let("panels", ceildiv(round.slab.vectors(), blocking_.panel_vectors));
     const Expr tiles =
         builder_.let("tiles", sym::max(floordiv(group.count, blocking_.strip_rows), 1) * panels);
-    const auto share_of = [&](const Patch& patch, Value is_due) {
-      return builder_.let(
-          "share", tensor::select(is_due, tensor::index(ceildiv(patch.runs, tiles)), tensor::index(0)));
-    };
     const Patch next_a = packer.a_after(group);
-    const Expr a_share = share_of(next_a, is_first_slab);
-    const Expr b_share = share_of(next_b, tensor::both(equal(group.begin, block.rows.begin),
-                                                       at_most(block.rows.count, 2 * blocking_.group_rows)));
+    const Expr a_share = builder_.let(
+        "share", tensor::select(is_first_slab, tensor::index(ceildiv(next_a.runs, tiles)), tensor::index(0)));
+    const Expr last_tiles = builder_.let(
+        "last_tiles",
+        sym::max(floordiv(sym::min(block.rows.count, 4 * blocking_.group_rows), blocking_.strip_rows), 1) *
+            panels);
+    const Expr b_share = builder_.let("share", ceildiv(next_b.runs, last_tiles));
 
     for_each_part("row", group, blocking_.strip_rows, [&](Stretch rows) {
       const Expr place =
           round.slab_number * block_strips_ * blocking_.strip_rows + rows.begin - block.rows.begin;
-      const Strip strip = {
-          .a = named("a_at", a + (rows.begin - group.begin) * blocking_.a_stride),
-          .b = named("b_at", b_),
-          .states = named("states_at", states_ + keeps_states_ * place * blocking_.slab_width()),
-          .rows = rows.count,
-          .vectors = round.slab.vectors(),
-          .steps = round.steps.count,
-          .is_first = builder_.evaluate(equal(round.steps.begin, block.steps.begin))};
+      Strip strip = {.a = named("a_at", a + (rows.begin - group.begin) *
+                                                (blocking_.packs_a_by_step() ? 1 : blocking_.a_stride)),
+                     .b = named("b_at", b_),
+                     .states = named("states_at", states_ + keeps_states_ * place * blocking_.slab_width()),
+                     .rows = rows.count,
+                     .vectors = round.slab.vectors(),
+                     .steps = round.steps.count,
+                     .is_first = builder_.evaluate(equal(round.steps.begin, block.steps.begin))};
       const Value is_last = builder_.evaluate(equal(round.steps.end(), block.steps.end()));
+      const Value is_whole = tensor::both(equal(rows.count, blocking_.strip_rows),
+                                          equal(sym::mod(strip.vectors, blocking_.panel_vectors), 0));
+      if (!round.watch.is_kept()) {
+        strip.is_direct = builder_.evaluate(tensor::both(tensor::both(results_.takes_registers(), is_whole),
+                                                         tensor::both(strip.is_first, is_last)));
+      }
+      strip.write = [&](Expr row, Expr column, const Values& states) {
+        results_.write_register(row, column, states);
+      };
+      const Expr first_b_tile =
+          builder_.let("first_b_tile",
+                       last_tiles - floordiv(block.rows.end() - rows.begin, blocking_.strip_rows) * panels);
       const Expr first_tile =
           builder_.let("first_tile", floordiv(rows.begin - group.begin, blocking_.strip_rows) * panels);
       const auto prefetch = [&](Expr panel) {
         fetch_runs(builder_, next_a, {(first_tile + panel) * a_share, a_share});
-        fetch_runs(builder_, next_b, {(first_tile + panel) * b_share, b_share});
+        builder_.branch(at_most(0, first_b_tile),
+                        [&] { fetch_runs(builder_, next_b, {(first_b_tile + panel) * b_share, b_share}); });
         fetch_scratch(strip, panel * blocking_.panel_vectors);
         builder_.branch(is_last, [&] { results_.fetch(rows.count, panel); });
       };
@@ -294,7 +307,7 @@ class ContractionBuilder {
             multiply_strip(builder_, blocking_, with_a_in_place(round, rows, strip), round.watch, prefetch);
           },
           [&] { multiply_strip(builder_, blocking_, strip, round.watch, prefetch); });
-      builder_.branch(is_last,
+      builder_.branch(tensor::both(is_last, tensor::negated(strip.is_direct)),
                       [&] { results_.write(block.batch, block.piece, rows, round.slab, strip.states); });
     });
   }

@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-#include "compiler/loops/domain.h"
+#include "compiler/loops/stream_cpu.h"
 
 namespace tdslc::loops {
 
@@ -51,6 +51,8 @@ struct CpuBlocking {
   sym::Expr run_vectors;   // in a run of the last n axis
   sym::Expr panel_stride;  // between packed panels, each of which is [step][vector][lane]
 
+  // A group of a with few steps fits the cache as it is read, [step][row], and is not turned to [row][step].
+  bool packs_a_by_step() const { return !a_runs_along_k && most_depth <= 64; }
   sym::Expr panel_width() const { return panel_vectors * lanes; }
   sym::Expr slab_width() const { return slab_vectors * lanes; }
 };
@@ -154,6 +156,9 @@ struct Strip {
   sym::Expr rows, vectors, steps;
   Value is_first;             // the states hold nothing yet
   std::optional<int> a_rows;  // a memory with the offset of each row of a, if those are not packed
+  // If this holds, whole tiles give their states to `write` and not to memory.
+  Value is_direct = tensor::boolean(false);
+  std::function<void(sym::Expr row, sym::Expr column, const Values& states)> write;
 };
 // Reduces the steps into the states. `prefetch` is given each panel's number before its tile starts.
 void multiply_strip(Builder& builder, const CpuBlocking& blocking, const Strip& strip, const NanWatch& watch,
@@ -170,6 +175,10 @@ class ResultWriter {
   void fetch(sym::Expr rows, sym::Expr panel);
   void write(const sym::Substitution& batch, sym::Expr piece, Stretch rows, const Slab& slab,
              const Planes& states);
+  // Whether whole vectors can go straight from a tile's registers, so that memory takes them while the next
+  // tile works.
+  Value takes_registers() const;
+  void write_register(sym::Expr row, sym::Expr column, const Values& states);
   // Follows the launch of the tiles.
   void launch_merge();
 
@@ -178,6 +187,8 @@ class ResultWriter {
   Value fills_whole_lines();
   sym::Expr row_part() const;
   Outputs outputs_of(const Values& states) const;
+  std::optional<sym::Expr> slope_of_plain_store(const Outputs& outputs) const;
+  void store_whole(const plan::Output& output, sym::Expr row, sym::Expr column);
   void write_vector(const Outputs& outputs, sym::Expr row, sym::Expr column, sym::Expr room);
 
   Builder& builder_;

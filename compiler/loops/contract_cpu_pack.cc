@@ -10,7 +10,6 @@ using sym::Expr;
 
 // Lines of a block lie far apart, and each is too short for the processor to foresee.
 constexpr int64_t kLinesAhead = 5;
-constexpr int64_t kCacheLine = 64;
 
 void turn(Builder& builder, const Planes& to, Expr to_stride, const Planes& from, Expr from_stride, Expr rows,
           Expr columns) {
@@ -32,7 +31,9 @@ Planes column_in(Builder& builder, const CpuBlocking& blocking, const Planes& sl
 }  // namespace
 
 Expr a_staging_size(const CpuBlocking& blocking) {
-  return blocking.a_runs_along_k ? 0 : blocking.most_depth * a_staging_stride(blocking);
+  return blocking.a_runs_along_k || blocking.packs_a_by_step()
+             ? 0
+             : blocking.most_depth * a_staging_stride(blocking);
 }
 
 Expr b_staging_size(const CpuBlocking& blocking) {
@@ -96,12 +97,15 @@ void Packer::pack_a(Stretch rows, const Planes& to, const Planes& staging) {
       pack_line(roles.a, row, roles.m.back().index, to + place * blocking_.a_stride);
     });
   } else {
-    const Expr stride = a_staging_stride(blocking_);
+    const bool is_final = blocking_.packs_a_by_step();
+    const Expr stride = is_final ? blocking_.group_rows : a_staging_stride(blocking_);
     for_each_point(builder_, roles.k, steps_, batch_, [&](const sym::Substitution& step, Expr line) {
       for_each_piece(builder_, roles.m, rows, step, [&](const sym::Substitution& at, Expr place, Expr room) {
-        pack_vector(roles.a, at, room, roles.k.back().index, staging + (line * stride + place));
+        pack_vector(roles.a, at, room, roles.k.back().index,
+                    (is_final ? to : staging) + (line * stride + place));
       });
     });
+    if (is_final) return;  // what a tile makes of rows past the last is never read
     turn(builder_, to, blocking_.a_stride, staging, stride, steps_.count, rows.count);
   }
   pad_lines(roles.a, rows.count, sym::ceildiv(rows.count, blocking_.strip_rows) * blocking_.strip_rows, to);

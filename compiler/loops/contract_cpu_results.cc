@@ -12,8 +12,6 @@ using plan::Axis;
 using sym::Expr;
 using tensor::boolean;
 
-constexpr int64_t kCacheLine = 64;
-
 // Of a piece's states in scratch.
 std::vector<Expr> subscripts_of(const plan::Kernel& kernel, Expr piece) {
   std::vector<Expr> subscripts = {piece};
@@ -150,22 +148,50 @@ void ResultWriter::write(const sym::Substitution& batch, Expr piece, Stretch row
   builder_.branch(equal(is_split_, 1), [&] { for_each_vector(true); }, [&] { for_each_vector(false); });
 }
 
-void ResultWriter::write_vector(const Outputs& outputs, Expr row, Expr column, Expr room) {
-  const auto masked = [&] { builder_.with_lanes(room, [&] { store(builder_, outputs); }); };
+// Along the last n axis, if the outputs are one small value that the noted offsets place.
+std::optional<Expr> ResultWriter::slope_of_plain_store(const Outputs& outputs) const {
   const std::optional<Expr> slope =
       offset_ ? Touch{.offset = *offset_}.slope(blocking_.roles.n.back().index) : std::nullopt;
   const auto is_in_slope = [&](const Axis& axis) { return slope->uses(axis.index); };
   if (!slope || std::ranges::any_of(kernel_.axes, is_in_slope) || outputs.size() > 1 ||
       !outputs[0].condition.is(1) || is_large(values_of(outputs))) {
-    return masked();
+    return std::nullopt;
   }
-  const auto whole = [&] {
-    const Expr down = builder_.let("down", builder_.load(builder_.access(row_offsets_, row)));
-    const Expr across = builder_.let("across", builder_.load(builder_.access(column_offsets_, column)));
-    builder_.store(builder_.access(builder_.memory_of(outputs[0].tensor), down + across + builder_.lane()),
-                   outputs[0].value, streams_);
-  };
-  builder_.branch(tensor::both(equal(*slope, 1), at_most(blocking_.lanes, room)), whole, masked);
+  return slope;
+}
+
+void ResultWriter::store_whole(const plan::Output& output, Expr row, Expr column) {
+  const Expr down = builder_.let("down", builder_.load(builder_.access(row_offsets_, row)));
+  const Expr across = builder_.let("across", builder_.load(builder_.access(column_offsets_, column)));
+  builder_.store(builder_.access(builder_.memory_of(output.tensor), down + across + builder_.lane()),
+                 output.value, streams_);
+}
+
+void ResultWriter::write_vector(const Outputs& outputs, Expr row, Expr column, Expr room) {
+  const std::optional<Expr> slope = slope_of_plain_store(outputs);
+  builder_.branch(
+      slope ? tensor::both(equal(*slope, 1), at_most(blocking_.lanes, room)) : boolean(false),
+      [&] { store_whole(outputs[0], row, column); },
+      [&] { builder_.with_lanes(room, [&] { store(builder_, outputs); }); });
+}
+
+Value ResultWriter::takes_registers() const {
+  constexpr int64_t kCheap = 4;  // as each register has its own copy of the code
+  Values states = states_of(blocking_.roles);
+  for (size_t plane = 0; plane < states.size(); ++plane)
+    states[plane] = tensor::variable(states[plane].type(), static_cast<int>(plane));
+  const Outputs outputs = outputs_of(states);
+  const std::optional<Expr> slope = slope_of_plain_store(outputs);
+  const Value value = outputs[0].value;
+  if (!slope || !value.free_indices().empty() || cpu_cost_of_point({value}) > kCheap ||
+      bytes_of(value.type()) < 4)
+    return boolean(false);
+  return tensor::both(tensor::both(equal(is_split_, 0), equal(*slope, 1)),
+                      equal(sym::mod(blocking_.roles.n.back().extent, blocking_.lanes), 0));
+}
+
+void ResultWriter::write_register(Expr row, Expr column, const Values& states) {
+  store_whole(outputs_of(states)[0], row, column);
 }
 
 void ResultWriter::launch_merge() {

@@ -59,12 +59,27 @@ class TileBuilder {
       registers_.memories.push_back(builder_.allocate(Memory::Space::Private, "tile", state.type(),
                                                       rows_ * vectors_ * blocking_.lanes));
     }
+
+    for_each_register([&](Expr row, int64_t vector) { store(in_tile(row, vector), start); });
+    const auto step = [&](Expr number) { take_step(b, number); };
+    const bool is_whole = rows_ == blocking_.strip_rows && vectors_ == blocking_.panel_vectors;
+    is_whole ? builder_.tight_loop("step", 0, strip_.steps, 1, step)
+             : builder_.loop("step", 0, strip_.steps, 1, step);
+    builder_.branch(
+        is_whole ? strip_.is_direct : tensor::boolean(false),
+        [&] {
+          for_each_register([&](Expr row, int64_t vector) {
+            strip_.write(row, column + vector, load(in_tile(row, vector)));
+          });
+        },
+        [&] { add_to_strip(column); });
+  }
+
+ private:
+  void add_to_strip(Expr column) {
     const auto in_strip = [&](Expr row, int64_t vector) {
       return strip_.states + (row * blocking_.slab_width() + (column + vector) * blocking_.lanes);
     };
-
-    for_each_register([&](Expr row, int64_t vector) { store(in_tile(row, vector), start); });
-    builder_.loop("step", 0, strip_.steps, 1, [&](Expr step) { take_step(b, step); });
     // Each block of steps starts afresh, so that a long sum is a sum of short ones.
     builder_.branch(
         strip_.is_first,
@@ -80,7 +95,6 @@ class TileBuilder {
         });
   }
 
- private:
   void for_each_register(const std::function<void(Expr row, int64_t vector)>& visit) {
     builder_.unrolled("row", rows_, [&](Expr row) {
       for (int64_t vector = 0; vector < vectors_; ++vector) visit(row, vector);
@@ -150,7 +164,8 @@ class TileBuilder {
       const Expr start = strip_.a_rows
                              ? builder_.let("start", builder_.load(builder_.access(*strip_.a_rows, row)))
                              : row * blocking_.a_stride;
-      const Values a = load(strip_.a + (start + step), false);
+      const Values a = load(
+          strip_.a + (blocking_.packs_a_by_step() ? step * blocking_.group_rows + row : start + step), false);
       for (int64_t vector = 0; vector < vectors_; ++vector) {
         const Values states = load(in_tile(row, vector));
         store(in_tile(row, vector), next_states(states, terms_of(a, b[vector])));

@@ -120,6 +120,7 @@ struct For {  // begin, begin + step, ... while below end; the step is positive
   // CPU: it is compiled as a function, so that nothing round it holds a register. It assigns no outer
   // variable.
   bool is_apart = false;
+  int copies = 1;  // CPU: of the body, between two tests of the end
 };
 struct If {
   Value condition;  // scalar
@@ -174,6 +175,7 @@ struct Kernel {
   sym::Expr block, thread;  // a CPU has only the thread, which means something if the launch has several runs
   int max_threads = 256;    // GPU: in a block
   int resident_blocks = 0;  // GPU: if set, registers are limited so that an SM holds so many blocks
+  bool interleaves = false;  // CPU: the instructions of independent vectors should alternate
   MatrixNeeds matrix_needs;
 
   std::vector<Variable> variables;

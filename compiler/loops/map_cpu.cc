@@ -36,6 +36,18 @@ sym::Expr choose_lanes(VariantBuilder& variant, const plan::Kernel& kernel) {
   return variant.program().cpu_lanes;
 }
 
+// Fetches one row of the tile that a read has at a corner. Its four quarters take turns, as memory serves
+// several streams faster than one.
+void fetch_tile_row(Builder& builder, const Touch& touch, sym::Expr down, Point corner, sym::Expr turn,
+                    int64_t side) {
+  corner.coordinates[down] =
+      corner.coordinates[down] + sym::mod(turn, 4) * (side / 4) + sym::floordiv(turn, 4);
+  const sym::Expr start = builder.let("next", sym::substitute(touch.offset, corner.coordinates));
+  builder.loop("ahead", 0, side, kCacheLine / bytes_of(touch.type), [&](sym::Expr ahead) {
+    builder.emit(Prefetch{{builder.memory_of(touch.tensor), start + ahead}});
+  });
+}
+
 void launch_tiles(VariantBuilder& variant, const plan::Kernel& kernel, const Transposition& transposition,
                   const std::string& role) {
   const int64_t side = variant.tile(variant.tuned("transpose_side", 64, {32, 128}), 16);
@@ -63,7 +75,12 @@ void launch_tiles(VariantBuilder& variant, const plan::Kernel& kernel, const Tra
                                   side, sym::substitute(*touch.slope(columns.index), corner.coordinates),
                                   width, height});
     }
+    Point next = point_at(grid, builder.split(task + 1, grid));
+    for (const sym::Expr tiled : {rows.index, columns.index})
+      next.coordinates[tiled] = next.coordinates[tiled] * side;
     builder.loop(rows.index.name(), 0, height, 1, [&](sym::Expr row) {
+      for (const Touch& touch : transposition.reads)
+        fetch_tile_row(builder, touch, columns.index, next, row, side);
       for_each_vector(builder, columns.index.name(), 0, width, true, [&](sym::Expr column) {
         Point point = corner;
         point.coordinates[rows.index] = top + row;

@@ -1,13 +1,15 @@
 // Reductions on a CPU. Vectors run along a row, or across a strip of rows whose states stay in cache. Few
 // rows are cut into pieces, whose number depends on the sizes alone, so that results do not on the threads.
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <utility>
 
 #include "compiler/loops/accumulator.h"
+#include "compiler/loops/carried.h"
 #include "compiler/loops/reduce.h"
 #include "compiler/loops/stream_cpu.h"
 #include "compiler/loops/unswitch.h"
-#include "compiler/optimize/cost.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops {
@@ -64,7 +66,7 @@ Value worth_keeping(const Rows& rows) {
   for (const Value node : tensor::postorder(values_of(rows.element_outputs),
                                             [&](Value v) { return !is_shared(v) && v.op() != Op::Reduce; })) {
     if (is_shared(node) && node.uses(rows.inner[0].index) && is_float(node.type()) &&
-        optimize::cost_of(node) >= 16)
+        cpu_cost_of_point({node}) > 16)
       return node;
   }
   return {};
@@ -79,6 +81,12 @@ class RowLowering {
     kept_ = value;
     kept_memory_ = builder_.allocate(Memory::Space::Private, value.name().empty() ? "kept" : value.name(),
                                      value.type(), capacity);
+  }
+
+  // Also writes these at each element. A thread then takes whole blocks of rows, in order.
+  void carry(Outputs states, sym::Expr block_rows) {
+    carried_ = std::move(states);
+    block_rows_ = block_rows;
   }
 
   void launch(const Pieces& pieces = {}) {
@@ -97,11 +105,14 @@ class RowLowering {
           piece.passes[0].reduce_piece([&](const Folds& folds) { return sweep(piece.inner, folds); });
       store(builder_, at(point, pieces.partials->outputs(rows_, coordinates.back(), states)));
     });
-    builder_.launch_cpu(
-        count_points(grid), sym::floordiv(cost_of_row(rows_), pieces.count),
+    const std::string schedule =
         rows_.describe() +
-            (builder_.lanes() == 1 ? "" : "; vectors along " + rows_.inner.back().index.name()) +
-            (pieces.count == 1 ? "" : "; rows are cut into pieces"));
+        (builder_.lanes() == 1 ? "" : "; vectors along " + rows_.inner.back().index.name()) +
+        (pieces.count == 1 ? "" : "; rows are cut into pieces");
+    if (!carried_.empty())
+      return builder_.launch_cpu_in_runs(count_points(grid), block_rows_,
+                                         schedule + "; blocks of rows carry their columns' states");
+    builder_.launch_cpu(count_points(grid), sym::floordiv(cost_of_row(rows_), pieces.count), schedule);
   }
 
  private:
@@ -114,37 +125,88 @@ class RowLowering {
     return streams;
   }
 
+  // The outputs, in groups that are each written in one sweep. Only a group's last can bypass the cache, so
+  // outputs go singly if that repeats little work.
+  std::vector<Outputs> element_sweeps(Value streams) const {
+    const Outputs& all = rows_.element_outputs;
+    if (all.empty()) return {};
+    std::vector<Outputs> singly;
+    int64_t cost = 0;
+    for (const plan::Output& output : all) cost += cost_of_elements(singly.emplace_back(1, output));
+    // What may stream is not written in place, so no output's sweep sees another's stores.
+    return kept_ && !streams.is(0) && cost <= cost_of_elements(all) + 8 ? singly : std::vector<Outputs>{all};
+  }
+
+  int64_t cost_of_elements(const Outputs& outputs) const {
+    const Replacements kept =
+        kept_ ? Replacements{{kept_, builder_.read_of(kept_memory_, 0)}} : Replacements();
+    return cpu_cost_of_point(values_of(replace(outputs, kept)));
+  }
+
+  // For each sweep over a row, what it fetches of the next: a share by its cost, so that memory is never
+  // idle.
+  std::vector<std::vector<Stream>> share_out_next_row(const Point& point,
+                                                      const std::vector<int64_t>& costs) const {
+    if (costs.size() == 1) return {streams_at(point)};
+    const plan::Axis& last = rows_.inner.back();
+    const int64_t total = std::accumulate(costs.begin(), costs.end(), int64_t{0});
+    constexpr int64_t kParts = 16;
+    std::vector<std::vector<Stream>> shares;
+    int64_t before = 0;
+    for (const int64_t cost : costs) {
+      const int64_t begin = kParts * before / total, end = kParts * (before += cost) / total;
+      const sym::Expr place = sym::floordiv(begin * last.extent + (end - begin) * last.index, kParts);
+      shares.push_back(begin == end ? std::vector<Stream>() : streams_at(point));
+      for (Stream& stream : shares.back())
+        stream.offset = sym::substitute(stream.offset, {{last.index, place}}) + last.extent;
+    }
+    return shares;
+  }
+
   void build_row(const Point& point) {
     const Rows row = rows_.at(builder_, point);
     const plan::Axis& last = row.inner.back();
     const Value kept = kept_ ? at(point, kept_) : Value();
-    // The first sweep brings the row into the cache. While the next works on it, the next row is fetched.
-    std::vector<Stream> next_row = streams_at(point);
-    const bool has_one_sweep =
-        row.passes.size() == 1 && row.passes[0].links.empty() && row.element_outputs.empty();
-    for (Stream& stream : next_row) stream.offset = stream.offset + (has_one_sweep ? 0 : last.extent);
+    const sym::Expr cells = count_points(rows_.axes) * count_points(rows_.inner);
+    const Value streams = should_stream(builder_.variant(), rows_.terms(), rows_.element_outputs, cells);
+    std::vector<Outputs> writes = element_sweeps(streams);
+    if (!carried_.empty()) {
+      writes.resize(std::max<size_t>(writes.size(), 1));
+      writes.back().insert(writes.back().begin(), carried_.begin(), carried_.end());
+    }
+    std::vector<int64_t> costs;
+    for (const Pass& linked : row.passes) {
+      for (const Pass& pass : linked.unlinked()) costs.push_back(cpu_cost_of_point(pass.terms()));
+    }
+    for (const Outputs& outputs : writes) costs.push_back(cost_of_elements(outputs));
+    const std::vector<std::vector<Stream>> shares = share_out_next_row(point, costs);
+    auto share = shares.begin();
+
     Replacements known;
     for (const Pass& linked : row.passes) {
       for (const Pass& pass : linked.unlinked()) {
         const bool keeps =
             kept && !known.contains(kept) && std::ranges::count(tensor::postorder(pass.terms()), kept) > 0;
         keeping_ = keeps ? tensor::replace(kept, known) : Value();
-        ahead_ = known.empty() && !has_one_sweep ? std::vector<Stream>() : std::exchange(next_row, {});
+        ahead_ = *share++;
         known.merge(pass.finish(sweep(row.inner, pass.with(known).folds), boolean(true)));
         if (keeps) known[kept] = builder_.read_of(kept_memory_, last.index);
       }
     }
     store(builder_, replace(row.row_outputs, known));
-    if (row.element_outputs.empty()) return;
-
-    const sym::Expr cells = count_points(rows_.axes) * count_points(rows_.inner);
-    const Value streams = should_stream(builder_.variant(), rows_.terms(), rows_.element_outputs, cells);
-    for_each_point(builder_, without_last(row.inner), {}, [&](const Point& outer) {
-      builder_.branch(less(0, last.extent), [&] {
-        store_run(builder_, at(outer, replace(row.element_outputs, known)), last.index, 0, last.extent,
-                  streams, next_row);
+    std::map<tensor::TensorId, plan::Output> placed;
+    for (const Outputs& outputs : {row.element_outputs, at(point, carried_)}) {
+      for (const plan::Output& output : outputs) placed.emplace(output.tensor, replace(output, known));
+    }
+    for (Outputs& outputs : writes) {
+      for (plan::Output& output : outputs) output = placed.at(output.tensor);
+      for_each_point(builder_, without_last(row.inner), {}, [&](const Point& outer) {
+        builder_.branch(less(0, last.extent), [&] {
+          store_run(builder_, at(outer, outputs), last.index, 0, last.extent, streams, *share);
+        });
       });
-    });
+      ++share;
+    }
   }
 
   Values sweep(const Axes& inner, const Folds& folds) {
@@ -201,6 +263,8 @@ class RowLowering {
   Builder builder_;
   int64_t depth_ = 0;          // whole vectors a step; 0 for masked ones alone
   std::vector<Stream> ahead_;  // what the sweep in hand fetches
+  Outputs carried_;
+  sym::Expr block_rows_;
   Value kept_, keeping_;
   int kept_memory_ = 0;
 };
@@ -213,8 +277,8 @@ class ColumnLowering {
         builder_(variant, role, choose_lanes(variant, rows, rows.axes)),
         column_(rows.axes.back().index) {}
 
-  // The states of a strip fit the first-level cache.
-  static int64_t strip_of(const VariantBuilder& variant) { return variant.tile(2048, 32); }
+  // A strip is some pages wide, and its states fit the second-level cache.
+  static int64_t strip_of(const VariantBuilder& variant) { return variant.tile(4096, 32); }
 
   // Short rows that data picks each wait for memory. With no stores between them, many wait at once.
   void launch_in_registers() {
@@ -368,7 +432,7 @@ void launch_pieces(VariantBuilder& variant, const Rows& rows, bool along_inner) 
   // A piece of a row fits the second-level cache. A piece of a strip is long beside its states.
   const int64_t terms = along_inner ? variant.tile(32768, 100) : variant.tile(512, 7);
   variant.assume_at_most(2 * terms, count_points(rows.inner));
-  variant.assume_at_most(count_points(rows.axes), along_inner ? 15 : 16 * ColumnLowering::strip_of(variant));
+  variant.assume_at_most(count_points(rows.axes), along_inner ? 15 : 8 * ColumnLowering::strip_of(variant));
   Pieces pieces{.length = variant.define("piece_length", sym::ceildiv(terms, sym::max(rest, 1)))};
   pieces.count = variant.define("pieces", sym::ceildiv(first, pieces.length));
   launch_in_pieces(
@@ -380,17 +444,52 @@ void launch_pieces(VariantBuilder& variant, const Rows& rows, bool along_inner) 
       [&](const Rows& merging) { launch_rows(variant, merging, along_inner, "merge"); });
 }
 
+void keep_on_stack(VariantBuilder& variant, RowLowering& lowering, const Rows& rows, Value kept) {
+  const int64_t capacity = variant.tile(65536 / bytes_of(kept.type()), 64);
+  variant.assume_at_most(rows.inner[0].extent, capacity);
+  lowering.keep(kept, capacity);
+}
+
 void launch_keeping(VariantBuilder& variant, const Rows& rows) {
   const Value kept = worth_keeping(rows);
   if (!kept) return variant.decline();
-  const int64_t capacity = variant.tile(65536 / bytes_of(kept.type()), 64);  // on the stack
-  variant.assume_at_most(rows.inner[0].extent, capacity);
   RowLowering lowering(variant, rows, "keeping");
-  lowering.keep(kept, capacity);
+  keep_on_stack(variant, lowering, rows, kept);
   lowering.launch();
 }
 
 }  // namespace
+
+void launch_carried_cpu(VariantBuilder& variant, const Rows& rows, const Rows& columns) {
+  const std::optional<Folds> folds = folds_at_cell(rows, columns);
+  if (!folds) return variant.decline();
+  const auto [row, height] = rows.axes[0];
+  const auto [column, length] = rows.inner[0];
+  // The states fit the second-level cache, and a block's running sums are short.
+  variant.assume_at_most(length, (256 << 10) / bytes_of_states(*folds));
+  variant.assume_at_most(variant.tile(512, 4), height);
+  const sym::Expr block_rows =
+      variant.define("block_rows", sym::min(sym::max(sym::ceildiv(height, 64), variant.tile(32, 3)), 1024));
+  std::vector<tensor::TensorId> partials;
+  const Rows merging =
+      merging_blocks(variant, columns, variant.define("blocks", sym::ceildiv(height, block_rows)), partials);
+
+  const tensor::Reducer reducer = tuple_of(*folds);
+  const sym::Expr block = sym::floordiv(row, block_rows);
+  Values earlier;
+  for (size_t k = 0; k < partials.size(); ++k)
+    earlier.push_back(select(equal(sym::mod(row, block_rows), 0), reducer.start[k],
+                             variant.read(partials[k], {block, column})));
+  Outputs states;
+  for (const Value state : merged(reducer, earlier, Pass{*folds}.terms()))
+    states.push_back({partials[states.size()], {tensor::index(block), tensor::index(column)}, state});
+
+  RowLowering lowering(variant, rows, "carrying");
+  if (const Value kept = worth_keeping(rows)) keep_on_stack(variant, lowering, rows, kept);
+  lowering.carry(std::move(states), block_rows);
+  lowering.launch();
+  launch_rows(variant, merging, false, "merge");
+}
 
 void lower_reduce_cpu(ChoiceBuilder& choice, const plan::Kernel& kernel) {
   using enum ChoiceBuilder::Strides;

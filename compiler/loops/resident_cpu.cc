@@ -22,7 +22,6 @@ namespace {
 
 constexpr int64_t kShortestVector = 4;
 constexpr int64_t kWidestMargin = 16;
-constexpr int64_t kLineBytes = 64;
 constexpr int64_t kSlicesAhead = 2;
 
 // A stage's part of the task's tile, with its axes in the order of its loops.
@@ -209,9 +208,50 @@ class Lowering {
         if (!point.coordinates.contains(side.axis.index)) others.push_back(side.axis.index);
       }
       const auto is_whole = [](const Region::Side& side) { return side.slides || !side.span.follows; };
-      if (std::ranges::all_of(region.sides, is_whole)) builder_.hoist(values_of(at(point, outputs)), others);
-      for_each_row(region, point, store_at);
+      const bool is_slice = std::ranges::all_of(region.sides, is_whole);
+      if (is_slice) builder_.hoist(values_of(at(point, outputs)), others);
+      for_each_row(region, point, [&](const Point& row) {
+        if (is_slice && region.sides[0].slides) fetch_next_slice(region, row);
+        store_at(row);
+      });
     });
+  }
+
+  // The tensors in memory whose first subscript is the sliding index.
+  std::map<TensorId, Type> sliced_tensors() const {
+    std::map<TensorId, Type> tensors;
+    for (const Resident::Stage& stage : resident_.stages) {
+      const auto add = [&](TensorId tensor, Type type, std::span<const Value> subscripts) {
+        if (variant_.program().plan.buffer_of[tensor] >= 0 && !subscripts.empty() &&
+            stage.spans[0].follows == resident_.sliding &&
+            subscripts[0] == index(stage.kernel->axes[0].index))
+          tensors[tensor] = type;
+      };
+      for (const Value read : plan::reads_of(*stage.kernel)) add(read.id(), read.type(), read.subscripts());
+      for (const plan::Output& output : stage.kernel->outputs)
+        add(output.tensor, output.value.type(), output.subscripts);
+    }
+    return tensors;
+  }
+
+  // Every short row of every stage fetches a share, so that memory works all the time.
+  void fetch_next_slice(const Region& region, const Point& row) {
+    if (!variant_.is_contiguous()) return;
+    constexpr int64_t kMostLines = 4;
+    sym::Expr turn = std::ranges::find(resident_.stages, region.kernel, &Resident::Stage::kernel) -
+                     resident_.stages.begin();
+    int64_t turns = std::ssize(resident_.stages);
+    for (const Region::Side& side : std::span(region.sides).subspan(1, region.sides.size() - 2)) {
+      turn = turn * side.length + row.coordinates.at(side.axis.index);
+      turns *= side.length;
+    }
+    const sym::Expr next = row.coordinates.at(region.sides[0].axis.index) + 1;
+    for (const auto& [tensor, type] : sliced_tensors()) {
+      const int64_t pitch = variant_.stride(tensor, 0).constant().value_or(0);
+      const int64_t line = kCacheLine / bytes_of(type), share = (pitch + turns - 1) / turns;
+      for (int64_t ahead = 0; share <= kMostLines * line && ahead < share; ahead += line)
+        builder_.emit(Prefetch{{builder_.memory_of(tensor), next * pitch + turn * share + ahead}});
+    }
   }
 
   // Whole vectors in the row's interior, and masked ones on both sides of those.
@@ -235,7 +275,7 @@ class Lowering {
       // A line must be written by one kind of store alone.
       const sym::Expr unit = streams.is(0)
                                  ? builder_.lanes()
-                                 : std::max<int64_t>(16, kLineBytes / bytes_of(outputs.back().value.type()));
+                                 : std::max<int64_t>(16, kCacheLine / bytes_of(outputs.back().value.type()));
       head = sym::max(begin, interior.margin);
       if (!streams.is(0))
         head = start_of_line(at(Point{{{along.index, head}}}, outputs.back()), head, streams);

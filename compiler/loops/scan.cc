@@ -56,15 +56,22 @@ class SerialScan {
       return builder_.launch_cpu(count_points(kernel_.axes), steps * cost * 4,
                                  describe("one lane after another"));
     }
-    const int64_t strip =
-        builder_.variant().tile(builder_.variant().tuned("scan_strip", 1024, {256, 4096}), 32);
+    VariantBuilder& variant = builder_.variant();
+    const int64_t widest = variant.tile(variant.tuned("scan_strip", 4096, {256, 1024}), 32);
     const plan::Axis& last = kernel_.axes.back();
+    // Strips are as wide as leaves each thread two.
+    const sym::Expr wanted =
+        sym::ceildiv(2 * variant.program().processors, sym::max(count_points(without_last(kernel_.axes)), 1));
+    const int64_t unit = variant.tile(256, 16);
+    const sym::Expr strip = variant.define(
+        "strip_width",
+        sym::min(widest, unit * sym::max(sym::ceildiv(last.extent, unit * sym::max(wanted, 1)), 1)));
     Axes grid = kernel_.axes;
     grid.back() = {sym::Expr::new_index("strip"), sym::ceildiv(last.extent, strip)};
     builder_.tasks("task", [&](sym::Expr task) {
       std::vector<sym::Expr> coordinates = builder_.split(task, grid);
       coordinates.back() = coordinates.back() * strip;
-      run_strip(point_at(kernel_.axes, coordinates), strip,
+      run_strip(point_at(kernel_.axes, coordinates), strip, widest,
                 should_stream(builder_.variant(), {}, stored_outputs(), count_points(kernel_.axes) * steps));
     });
     builder_.launch_cpu(count_points(grid), steps * cost * sym::min(strip, last.extent),
@@ -189,14 +196,14 @@ class SerialScan {
     });
   }
 
-  void run_strip(const Point& corner, int64_t strip, Value streams) {
+  void run_strip(const Point& corner, sym::Expr strip, int64_t widest, Value streams) {
     const plan::Axis& last = kernel_.axes.back();
     const sym::Expr left = corner.coordinates.at(last.index);
     const sym::Expr width = builder_.let("width", sym::min(strip, last.extent - left));
     std::vector<int> memories;
     for (size_t k = 0; k < initial_.size(); ++k) {
       memories.push_back(builder_.allocate(Memory::Space::Private, name_of_output(k) + "_before",
-                                           initial_[k].type(), strip));
+                                           initial_[k].type(), widest));
     }
     const auto for_each_state = [&](Point point, bool peels,
                                     const std::function<Values(const Point&, sym::Expr)>& next) {
@@ -209,9 +216,13 @@ class SerialScan {
     };
     for_each_state(corner, false, [&](const Point& point, sym::Expr) { return at(point, initial_); });
     const Scan::Axis& axis = kernel_.steps.back();
-    std::vector<Stream> ahead = streams_in(builder_.variant(), early_reads(), {last});
-    // A strip leaves gaps, so it fetches just its next step.
-    for (Stream& stream : ahead) stream = {stream.tensor, stream.type, stream.offset, boolean(false)};
+    std::vector<Stream> ahead =
+        streams_in(builder_.variant(), early_reads(), {{axis.index, axis.extent}, last});
+    // A strip that leaves gaps fetches just its next step.
+    const Value is_unbroken = axis.reverse ? boolean(false) : at_most(last.extent, strip);
+    for (Stream& stream : ahead)
+      stream = {stream.tensor, stream.type, stream.offset,
+                builder_.evaluate(both(stream.is_long, is_unbroken))};
     for_each_outer_step(corner, 0, [&](const Point& outer) {
       builder_.loop(axis.index.name(), 0, axis.extent, 1, [&](sym::Expr round) {
         for_each_state(at_step(outer, axis, round), builder_.variant().is_contiguous(),

@@ -12,7 +12,6 @@ using namespace tensor;
 
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kWidestGap = 16;             // elements between the rows of a stream
 constexpr int64_t kLongStreamBytes = 2 << 20;  // for each thread
 constexpr int64_t kRowsAhead = 8;              // that data picks
@@ -72,7 +71,20 @@ Value further_on(VariantBuilder& variant, Value row, sym::Expr down, const Point
   return at(point, rewrite(tensor::replace(row, later), unchecked));
 }
 
+// A long chain of dependent operations overlaps the next vector's only if their instructions alternate.
+bool gains_by_interleaving(const Values& values) {
+  constexpr size_t kMostNodes = 48;
+  constexpr int64_t kLongChain = 20;
+  return cpu_cost_of_point(values) >= kLongChain && postorder(values).size() <= kMostNodes;
+}
+
 }  // namespace
+
+int64_t cpu_cost_of_point(const Values& values) {
+  constexpr int64_t kCostOfRounding = 10;
+  const auto rounds = [](Value node) { return node.op() == Op::Cast && node.type() == Type::BF16; };
+  return cost_of_point(values) + kCostOfRounding * std::ranges::count_if(postorder(values), rounds);
+}
 
 Value outgrows_caches(VariantBuilder& variant, const Values& values, const Outputs& outputs,
                       sym::Expr cells) {
@@ -159,10 +171,9 @@ void fetch_picked_rows(Builder& builder, const Values& values, sym::Expr down, s
 
 void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::Expr begin, sym::Expr end,
                Value streams, const std::vector<Stream>& ahead) {
-  const auto store_at = [&](sym::Expr coordinate, Value bypasses) {
-    store(builder, at(Point{{{index, coordinate}}}, outputs), bypasses);
+  const auto cached = [&](sym::Expr coordinate) {
+    store(builder, at(Point{{{index, coordinate}}}, outputs));
   };
-  const auto cached = [&](sym::Expr coordinate) { store_at(coordinate, boolean(false)); };
   const bool peels = !is_large(values_of(outputs));
   builder.hoist(values_of(outputs), {index});
   if ((streams.is(0) && ahead.empty()) || builder.lanes() == 1 || !peels)
@@ -170,7 +181,11 @@ void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::E
 
   // A line must be written by one kind of store alone, so the edges are as wide as that takes.
   const plan::Output streamed = at(Point{{{index, begin}}}, outputs.back());
-  const int64_t line = std::max<int64_t>(16, kCacheLine / bytes_of(streamed.value.type()));
+  const int64_t together = gains_by_interleaving(values_of(outputs)) ? 4 : 1;
+  builder.kernel().interleaves |= together > 1;
+  const sym::Expr group = together * builder.lanes();
+  const int64_t narrowest = std::max<int64_t>(16, kCacheLine / bytes_of(streamed.value.type()));
+  const sym::Expr line = together == 1 ? narrowest : sym::max(narrowest, group);
   sym::Expr head = begin;
   if (!streams.is(0)) {
     const Access start = builder.access(streamed.tensor, streamed.subscripts, boolean(true));
@@ -184,17 +199,24 @@ void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::E
   const sym::Expr tail = builder.let("tail", end - sym::mod(end - head, line));
   builder.loop(index.name() + "_line", head, tail, line, [&](sym::Expr from) {
     for (const Stream& stream : ahead) {
-      for (int64_t offset = 0; offset < line; offset += kCacheLine / bytes_of(stream.type))
-        fetch(builder, {stream}, {{index, from + offset}});
+      const int64_t step = kCacheLine / bytes_of(stream.type);
+      const auto fetch_line = [&](sym::Expr number) {
+        fetch(builder, {stream}, {{index, from + number * step}});
+      };
+      const sym::Expr lines = sym::ceildiv(line, step);
+      lines == 1 ? fetch_line(0) : builder.unrolled("ahead", lines, fetch_line);
     }
-    const auto store_vector = [&](sym::Expr vector) {
-      store_at(from + vector * builder.lanes() + builder.lane(), streams);
+    const auto store_group = [&](sym::Expr number) {
+      Layout layout;
+      for (int64_t vector = 0; vector < together; ++vector)
+        layout.push_back({{{index, from + number * group + vector * builder.lanes() + builder.lane()}}});
+      store(builder, layout, outputs, streams);
     };
-    const sym::Expr vectors = sym::floordiv(line, builder.lanes());
+    const sym::Expr groups = sym::floordiv(line, group);
     // Beside a conversion of bytes, even counting the vectors takes time.
     constexpr int64_t kLightWork = 16;
-    cost_of_point(values_of(outputs)) <= kLightWork ? builder.unrolled("vector", vectors, store_vector)
-                                                    : builder.loop("vector", 0, vectors, 1, store_vector);
+    cost_of_point(values_of(outputs)) <= kLightWork ? builder.unrolled("vector", groups, store_group)
+                                                    : builder.loop("vector", 0, groups, 1, store_group);
   });
   builder.loop("edge", streams.is(0) ? 1 : 0, 2, 1, [&](sym::Expr edge) {
     const sym::Expr from =

@@ -7,6 +7,8 @@
 
 namespace tdslc::loops {
 
+constexpr int64_t kCacheLine = 64;
+
 // Whether results of so many cells should bypass the cache, which saves reading their memory first.
 Value outgrows_caches(VariantBuilder& variant, const Values& values, const Outputs& outputs, sym::Expr cells);
 // The same, for a kernel that can stream only if its variant is contiguous.
@@ -26,6 +28,9 @@ struct Stream {
 // What the values read in order along the last of the axes, which are walked in row-major order.
 std::vector<Stream> streams_in(VariantBuilder& variant, const Values& values, const Axes& walked);
 void fetch(Builder& builder, const std::vector<Stream>& streams, const sym::Substitution& at);
+
+// The operations for one point, with those that a CPU takes to round to a 16-bit float.
+int64_t cpu_cost_of_point(const Values& values);
 
 // Whether the values read rows along an index that are picked by data.
 bool reads_picked_rows(const Values& values, sym::Expr along);

@@ -59,7 +59,7 @@ void store(Builder& builder, const std::vector<plan::Output>& outputs, Value str
     const Update::Combine combine = outputs[k].combine;
     if (combine == Update::Combine::Overwrite) {
       // Partly written lines of two streams evict each other from the processor's few buffers.
-      builder.store(to, value, k + 1 == outputs.size() ? streams : boolean(false));
+      builder.store(to, value, outputs[k].tensor == outputs.back().tensor ? streams : boolean(false));
     } else if (builder.variant().is_gpu() && is_atomic(outputs[k])) {
       const Value lanes = builder.broadcast(value);
       builder.emit(Accumulate{builder.for_each_lane(to), lanes, combine});

@@ -7,6 +7,16 @@
 // Kept apart from its caller, so that its pointers' promises hold and it is compiled once.
 #define TDSL_KERNEL __attribute__((noinline))
 
+// Unless told, GCC leaves the long chains of several vectors one after another, where a processor cannot
+// overlap them. A register tile would spill if it were told.
+#ifdef __clang__
+#define TDSL_INTERLEAVED_KERNEL TDSL_KERNEL
+#else
+#define TDSL_INTERLEAVED_KERNEL __attribute__((noinline, optimize("schedule-insns", "sched-pressure")))
+#endif
+
+#define TDSL_APART_BODY __attribute__((always_inline))
+
 namespace tdsl {
 inline namespace TDSL_VEC_NAMESPACE {
 
@@ -15,6 +25,13 @@ constexpr int kVectorRegisters = 32;
 #else
 constexpr int kVectorRegisters = 16;
 #endif
+
+// Compiles a loop as a function of its own. Only a copy of its captures can stay in registers across stores.
+template <class Body>
+TDSL_KERNEL void apart(const Body& body) {
+  const Body own = body;
+  own();
+}
 
 template <class T>
 __attribute__((cold, noinline)) void record(Fault* fault, const char* site, T subscript, int64_t extent) {

@@ -126,7 +126,7 @@ TDSL_INLINE Of<double> to_sticky_double(Of<From> x) {
 template <class From>
 TDSL_INLINE F32 to_float(Of<From> x) {
   if constexpr (std::is_same_v<From, bf16>) {
-    return F32(U32(x.part[0]) << 16);
+    return F32(x.part[0]);
   } else if constexpr (std::is_same_v<From, f16>) {
     return from_f16(x.part[0]);
   } else if constexpr (sizeof(From) == 8) {
@@ -162,7 +162,7 @@ TDSL_INLINE F32 to_sticky_float(Of<From> x) {
 template <class R>
 TDSL_INLINE I32 to_bf16(R values) {
   const U32 bits = U32(values);
-  return I32(((bits + 0x7fff + (bits >> 16 & 1)) | U32(values != values)) >> 16);
+  return I32(((bits + 0x7fff + (bits >> 16 & 1)) | U32(values != values)) & 0xffff0000);
 }
 
 }  // namespace simd
@@ -209,10 +209,14 @@ TDSL_INLINE Vec<To, N> bitcast(Vec<From, N> x) {
     return bitcast<To>(simd::make<uint16_t>(simd::unpack(x.part[0])));
   } else if constexpr (std::is_same_v<To, f16>) {
     return simd::make<To>(simd::pack<uint16_t>(bitcast<uint16_t>(x).part[0]));
+  } else if constexpr (std::is_same_v<From, bf16>) {
+    return bitcast<To>(simd::make<uint16_t>(simd::I32(simd::U32(x.part[0]) >> 16)));
+  } else if constexpr (std::is_same_v<To, bf16>) {
+    return simd::make<To>(simd::I32(simd::U32(x.part[0]) << 16));
   } else if constexpr (std::is_same_v<To, bool> || std::is_same_v<From, bool>) {
     return cast<To>(x);
   } else {
-    return simd::make<To>(simd::wrap<std::conditional_t<std::is_integral_v<To>, To, uint16_t>>(x.part[0]));
+    return simd::make<To>(simd::wrap<To>(x.part[0]));
   }
 }
 

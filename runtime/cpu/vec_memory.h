@@ -49,6 +49,8 @@ template <class T, class R>
 TDSL_INLINE typename Of<T>::Register from_stored(R stored) {
   if constexpr (std::is_same_v<T, bool>) {
     return unpack(stored) > 0;
+  } else if constexpr (std::is_same_v<T, bf16>) {
+    return unpack_high(stored);
   } else if constexpr (sizeof(T) < 4 && !std::is_same_v<T, f16>) {
     return unpack(stored);
   } else {
@@ -60,6 +62,8 @@ template <class T, class R>
 TDSL_INLINE Register<Stored<T>> to_stored(R held) {
   if constexpr (std::is_same_v<T, bool>) {
     return pack<uint8_t>(-held);
+  } else if constexpr (std::is_same_v<T, bf16>) {
+    return pack<uint16_t>(I32(U32(held) >> 16));
   } else if constexpr (sizeof(T) < 4 && !std::is_same_v<T, f16>) {
     return pack<Stored<T>>(held);
   } else {

@@ -142,6 +142,12 @@ struct Butterfly {
   static constexpr int source(int i, int n) { return (i & ~Width) + Parity * Width + (i & Width ? n : 0); }
 };
 
+// The lower (0) or upper (1) two of every four lanes, interleaved.
+template <int Half>
+struct ZipFours {
+  static constexpr int source(int i, int n) { return (i & ~3) + 2 * Half + i % 4 / 2 + i % 2 * n; }
+};
+
 template <class R, int... I>
 TDSL_INLINE R positions(std::integer_sequence<int, I...>) {
   return R{I...};
@@ -232,7 +238,19 @@ TDSL_INLINE I32 unpack(R packed) {
 #endif
 }
 
-// The reverse, of values that E holds.
+// 16-bit lanes to the upper halves of 32-bit ones.
+template <class R>
+TDSL_INLINE I32 unpack_high(R packed) {
+#ifdef TDSL_AVX2
+  // A load fills both halves of a register for nothing, which leaves one shuffle.
+  const U32 places = positions<U32>() * 0x02020000 + 0x01008080;
+  return as<I32>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(as<__m128i>(packed)), as<__m256i>(places)));
+#else
+  return I32(U32(unpack(packed)) << 16);
+#endif
+}
+
+// The reverse of unpack, of values that E holds.
 template <class E>
 TDSL_INLINE Register<E> pack(I32 wide) {
 #ifdef TDSL_AVX2

@@ -20,8 +20,8 @@ namespace tdsl {
 inline namespace TDSL_VEC_NAMESPACE {
 namespace simd {
 
-// A bool is held as a mask, and a narrow integer or a bf16's bits as an i32. An f16's bits stay packed, as
-// the conversion instructions take them.
+// A bool is held as a mask, a narrow integer as an i32, and a bf16 as the bits of its f32. An f16's bits stay
+// packed, as the conversion instructions take them.
 template <class T>
 using Held =
     std::conditional_t<std::is_same_v<T, f16>, uint16_t, std::conditional_t<(sizeof(T) < 4), int32_t, T>>;
@@ -30,7 +30,9 @@ template <class T>
 TDSL_INLINE Held<T> hold(T x) {
   if constexpr (std::is_same_v<T, bool>) {
     return -static_cast<int32_t>(x);
-  } else if constexpr (detail::kIsHalf<T>) {
+  } else if constexpr (std::is_same_v<T, bf16>) {
+    return static_cast<int32_t>(static_cast<uint32_t>(x.bits) << 16);
+  } else if constexpr (std::is_same_v<T, f16>) {
     return x.bits;
   } else {
     return x;
@@ -40,7 +42,7 @@ TDSL_INLINE Held<T> hold(T x) {
 template <class T>
 TDSL_INLINE T release(Held<T> held) {
   if constexpr (detail::kIsHalf<T>) {
-    return tdsl::bitcast<T>(static_cast<uint16_t>(held));
+    return tdsl::bitcast<T>(static_cast<uint16_t>(std::is_same_v<T, bf16> ? held >> 16 : held));
   } else {
     return static_cast<T>(held);
   }
@@ -183,17 +185,37 @@ TDSL_INLINE Vec<bool, N> first_lanes(int64_t count) {
 
 namespace simd {
 
+// Transposes each block of four rows by four lanes, with the shuffles that x86 does in one instruction.
+template <class R, int Count>
+TDSL_INLINE void transpose_fours(R (&rows)[Count]) {
+#pragma GCC unroll 4
+  for (int i = 0; i < Count; i += 4) {
+    const R low = shuffle<ZipFours<0>>(rows[i], rows[i + 1]),
+            high = shuffle<ZipFours<1>>(rows[i], rows[i + 1]);
+    const R next_low = shuffle<ZipFours<0>>(rows[i + 2], rows[i + 3]);
+    const R next_high = shuffle<ZipFours<1>>(rows[i + 2], rows[i + 3]);
+    rows[i] = shuffle<Butterfly<2, 0>>(low, next_low);
+    rows[i + 1] = shuffle<Butterfly<2, 1>>(low, next_low);
+    rows[i + 2] = shuffle<Butterfly<2, 0>>(high, next_high);
+    rows[i + 3] = shuffle<Butterfly<2, 1>>(high, next_high);
+  }
+}
+
 // Swaps the off-diagonal blocks of Width lanes, then of half as many, and so on.
 template <int Width, class R, int Count>
 TDSL_INLINE void transpose_square(R (&rows)[Count]) {
+  if constexpr (Width == 2 && sizeof(Element<R>) == 4) {
+    transpose_fours(rows);
+  } else {
 #pragma GCC unroll 16
-  for (int i = 0; i < Count; ++i) {
-    if (i & Width) continue;
-    const R upper = rows[i], lower = rows[i | Width];
-    rows[i] = shuffle<Butterfly<Width, 0>>(upper, lower);
-    rows[i | Width] = shuffle<Butterfly<Width, 1>>(upper, lower);
+    for (int i = 0; i < Count; ++i) {
+      if (i & Width) continue;
+      const R upper = rows[i], lower = rows[i | Width];
+      rows[i] = shuffle<Butterfly<Width, 0>>(upper, lower);
+      rows[i | Width] = shuffle<Butterfly<Width, 1>>(upper, lower);
+    }
+    if constexpr (Width > 1) transpose_square<Width / 2>(rows);
   }
-  if constexpr (Width > 1) transpose_square<Width / 2>(rows);
 }
 
 // Transposes the square of register number Part of the rows from First on, and puts it opposite.

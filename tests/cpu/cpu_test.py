@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 SOURCE = Path(__file__).with_name("kernels.tdsl")
-# Whole cache lines in several slabs; odd; few results with a long k; and many rows of one panel.
-SIZES = ["M=70,N=96,K=40", "M=35,N=67,K=21", "M=9,N=24,K=203", "M=131,N=8,K=33"]
+# Whole cache lines in several slabs; odd; few results with a long k; many rows of one panel; and one
+# block of steps.
+SIZES = ["M=70,N=96,K=40", "M=35,N=67,K=21", "M=9,N=24,K=203", "M=131,N=8,K=33", "M=26,N=160,K=13"]
 
 
 def tdslc(command, *arguments, threads=3):
