@@ -51,7 +51,8 @@ std::optional<SizeValues> sizes_to_time(const tensor::Function& function, const 
   };
   const std::vector<sym::Expr> unknown = unknown_sizes(function, known);
   if (unknown.empty()) return known;
-  for (double side = kMostCells; side >= 2; side /= std::sqrt(2.0)) {
+  // Not powers of two, at which the original's columns would collide in the cache.
+  for (double side = 0.96 * kMostCells; side >= 2; side /= std::sqrt(2.0)) {
     SizeValues sizes = known;
     for (const sym::Expr size : unknown) sizes[size] = is_window(size) ? kWindow : std::llround(side);
     if (is_modest(function, sizes) && interpret::failed_requirement(function, sizes) == nullptr) return sizes;

@@ -61,7 +61,8 @@ void find_accumulation(Program& program, Assignment& assignment) {
   const std::optional<Accumulation> found = split(value, cast(value.type(), target));
   if (!found || std::ranges::count(reads_in(found->term), target) > 0) return;
   const bool is_extreme = found->combine == Combine::Max || found->combine == Combine::Min;
-  if (is_extreme && is_narrowed && !is_float(value.type())) return;
+  const bool fits = found->term.op() == Op::Cast && found->term[0].type() == target.type();
+  if (is_extreme && is_narrowed && !is_float(value.type()) && !fits) return;
   assignment.combine = found->combine;
   assignment.value = found->term;
   if (is_extreme && is_float(value.type())) program.assumptions.insert(kNoNaN);

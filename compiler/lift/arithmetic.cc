@@ -87,6 +87,7 @@ Value Arithmetic::truth(Value value, Type type) {
   if (value.type() == Type::Bool) return value;
   if (value.op() == Op::Cast && value[0].type() == Type::Bool) return value[0];
   value = exact(value, type);
+  value = cast(widened(value.type()), value);
   return apply(Op::NotEqual, {value, tensor::integer(value.type(), 0)});
 }
 
@@ -162,6 +163,11 @@ Value Arithmetic::choice(Value condition, Value yes, Value no, Type type) {
   if (condition.is_constant()) return condition.is(1) ? yes : no;
   if (const std::optional<Op> op = extreme_picked(condition, yes, no); op && is_integer(type))
     return apply(*op, {yes, no});
+  // Narrow integers are compared as wider ones.
+  if (is_integer(type) && yes.type() == type && no.type() == type && widened(type) != type) {
+    const Value a = cast(widened(type), yes), b = cast(widened(type), no);
+    if (const std::optional<Op> op = extreme_picked(condition, a, b)) return cast(type, apply(*op, {a, b}));
+  }
   // `x >= n ? n - 1 : x`, for data.
   if (condition.op() == Op::LessEqual && condition[1] == no && type == Type::I32 && no.type() == type) {
     const std::optional<Expr> limit = index_in(condition[0]), last = index_in(yes);

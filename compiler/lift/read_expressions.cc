@@ -233,7 +233,7 @@ Reader::Pointer Reader::pointer_of(const CNode& node) {
     const std::string& name = file_.variables[node.id].name;
     if (binding.spoiled_by != nullptr) {
       refuse(binding.spoiled_by->location,
-             fmt::format("the pointer '{}' moves by different amounts in different iterations", name),
+             fmt::format("the pointer '{}' changes between iterations, and not by a fixed step", name),
              "subscript it with the loop's counter");
     }
     if (!binding.pointer)

@@ -107,7 +107,17 @@ class ScanMaker {
     for (size_t k = 0; k < loops_.size(); ++k) {
       const Loop& loop = loops_[k];
       // The scan has no steps outside the arrays.
-      if (extents[k] && !inside.proves_in_range(loop.index, *extents[k])) return false;
+      if (extents[k] && !inside.proves_in_range(loop.index, *extents[k])) {
+        const auto always_writes = [&](const Step& step) {
+          return step.assignment.condition.is(1) && !written_.at(step.assignment.array()).axes.empty();
+        };
+        if (std::ranges::none_of(body_, always_writes) || loop.end.index().uses_indices() ||
+            !inside.proves_nonnegative(loop.index) ||
+            program_.facts.proves_less(*extents[k], loop.end.index())) {
+          return false;
+        }
+        program_.require_nonnegative(*extents[k] - loop.end.index());
+      }
       if (!extents[k] && (loop.end.index().uses_indices() || !facts_.proves_nonnegative(loop.begin.index())))
         return false;
       axes_.push_back(

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "compiler/lift/passes.h"
 #include "compiler/tensor/traverse.h"
@@ -104,8 +105,10 @@ class ShapeFinder {
         }
       }
     }
-    std::ranges::stable_sort(widths, {},
-                             [](Expr width) { return std::pair(width.complexity(), width.constant_term()); });
+    std::ranges::stable_sort(widths, {}, [](Expr width) {
+      return std::tuple(width.complexity(), width.constant_term(),
+                        width.terms().empty() ? 0 : width.terms()[0].coefficient);
+    });
     return widths;
   }
 
@@ -226,7 +229,12 @@ class ShapeFinder {
         std::erase_if(all, [](const Access& each) { return !each.subscript.as_index(); }) > 0;
     const auto is_constant = [](const Access& each) { return each.subscript.is_constant(); };
     const bool tells_nothing = has_data && std::ranges::all_of(all, is_constant);
-    const std::optional<Expr> extent = tells_nothing ? std::nullopt : least_extent(all);
+    std::optional<Expr> extent = tells_nothing ? std::nullopt : least_extent(all);
+    // `x[0]` before a loop over the rest takes the array not to be empty.
+    if (!extent && !tells_nothing && std::erase_if(all, is_at_start) > 0) {
+      extent = least_extent(all);
+      if (extent) program_.require_nonnegative(*extent - 1);
+    }
     if (extent && has_data)
       program_.assumptions.insert(
           fmt::format("subscripts of '{}' that depend on data stay below {}, which is checked", array().name,

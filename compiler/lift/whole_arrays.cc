@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/check/injective.h"
 #include "compiler/lift/passes.h"
 #include "compiler/tensor/traverse.h"
 
@@ -54,6 +55,7 @@ class Widener {
   }
 
   std::optional<Steps> run() {
+    for (size_t k = it_.loops.size(); k-- > 0;) join_tiles(k);
     make_subscripts_plain();
     if (!make_box() || !reduce()) return std::nullopt;
     Assignment plain = it_;
@@ -78,6 +80,36 @@ class Widener {
   void shift(Loop& loop, int64_t sign, Expr offset) {
     it_.substitute(loop.index, (loop.index - offset) * sign);
     loop.shift(sign, offset);
+  }
+
+  // A loop over tiles and the loop inside a tile, as one. TDSL chooses its own tiles.
+  void join_tiles(size_t outer) {
+    const Loop tiles = it_.loops[outer];
+    const auto is_inside = [&](const Loop& loop) {
+      return loop.begin.uses(tiles.index) || loop.end.uses(tiles.index);
+    };
+    const auto inner = std::ranges::find_if(it_.loops, is_inside);
+    if (std::ranges::count_if(it_.loops, is_inside) != 1 || it_.target.uses(tiles.index) ||
+        it_.value.uses(tiles.index) || it_.condition.uses(tiles.index) || !tiles.begin.as_index() ||
+        !tiles.end.as_index() || !inner->begin.as_index() || !inner->end.as_index()) {
+      return;
+    }
+    const Expr begin = inner->begin.index(), end = inner->end.index();
+    const auto begin_of = [&](Expr tile) { return sym::substitute(begin, {{tiles.index, tile}}); };
+    const Expr next = begin_of(tiles.index + 1), last = begin_of(tiles.end.index());
+    if ((next - begin).constant().value_or(0) <= 0) return;
+    std::vector<Expr> limits = {last};
+    if (const sym::Atom* least = end.atom(); least != nullptr && least->kind == sym::Atom::Kind::Min)
+      limits = {least->left, least->right};
+    sym::Facts facts = outer_;
+    assume_in(facts, tiles);
+    for (const Expr limit : limits) {
+      if (limit.uses(tiles.index) || !facts.proves_equal(end, sym::min(next, limit))) continue;
+      inner->begin = index(begin_of(tiles.begin.index()));
+      inner->end = index(outer_.proves_at_most(limit, last) ? limit : sym::min(limit, last));
+      it_.loops.erase(it_.loops.begin() + static_cast<int>(outer));
+      return;
+    }
   }
 
   // `y[i + 1] = f(i)` as `y[i] = f(i - 1)`.
@@ -169,6 +201,16 @@ class Widener {
     return true;
   }
 
+  // No two iterations meet in a cell, but TDSL must see that too, unless the subscripts are data.
+  bool is_plainly_injective() const {
+    std::vector<check::Subscript> subscripts;
+    for (const Value subscript : it_.target.subscripts()) subscripts.push_back({.value = subscript});
+    const std::vector<tensor::Range> ranges(it_.loops.begin(), it_.loops.end());
+    sym::Facts facts = outer_;
+    for (const Loop& loop : it_.loops) assume_in(facts, loop);
+    return check::undetermined_indices(subscripts, ranges, facts).empty();
+  }
+
   // TDSL takes a range only on a plain subscript. Where the other indices' are not implied, the operands
   // become arrays, which imply them.
   std::optional<Steps> as_scatter() {
@@ -178,7 +220,8 @@ class Widener {
       const bool is_guarded = it_.condition.uses(loop.index);
       return is_plain(loop) || (!is_guarded && is_range_implied(program_, loop, values));
     };
-    if (std::ranges::all_of(it_.loops, is_known)) return Steps{{.assignment = it_}};
+    const bool goes_through_data = it_.combine == Combine::None && !is_plainly_injective();
+    if (!goes_through_data && std::ranges::all_of(it_.loops, is_known)) return Steps{{.assignment = it_}};
 
     Values indices;
     std::vector<Expr> shape;
@@ -204,7 +247,9 @@ class Widener {
     };
     Values subscripts(it_.target.subscripts().begin(), it_.target.subscripts().end());
     for (Value& subscript : subscripts)
-      subscript = subscript.as_index() ? subscript : stored("at", subscript, it_.condition);
+      subscript = subscript.as_index() && !(goes_through_data && uses_own(subscript))
+                      ? subscript
+                      : stored("at", subscript, it_.condition);
     it_.target = read_of(program_, it_.array(), subscripts);
     it_.value = stored("value", it_.value, it_.condition);
     if (!it_.condition.is(1)) it_.condition = stored("wanted", it_.condition, tensor::boolean(true));

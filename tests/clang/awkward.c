@@ -231,3 +231,45 @@ void wrapping_constants(int n, unsigned* y, int* z) {
     z[i] = all < 0;
   }
 }
+
+#define TILE 8
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+
+void tiled(int n, const float* a, const float* b, float* c) {
+  for (int ii = 0; ii < n; ii += TILE)
+    for (int kk = 0; kk < n; kk += TILE)
+      for (int i = ii; i < MIN(ii + TILE, n); i++)
+        for (int k = kk; k < kk + TILE && k < n; k++)
+          for (int j = 0; j < n; j++) c[i * n + j] += a[i * n + k] * b[k * n + j];
+}
+
+void overlapping_tiles(int n, const int* x, int* y) {
+  for (int start = 0; start < n; start += 4)
+    for (int i = start; i < MIN(start + 5, n); i++) y[i] += x[i];
+}
+
+void pool(int h, int w, const uint8_t* image, uint8_t* out) {
+  for (int y = 0; y < h / 2; y++)
+    for (int x = 0; x < w / 2; x++) {
+      uint8_t top = 0;
+      for (int k = 0; k < 2; k++)
+        for (int l = 0; l < 2; l++)
+          if (image[(2 * y + k) * w + 2 * x + l] > top) top = image[(2 * y + k) * w + 2 * x + l];
+      out[y * (w / 2) + x] = top;
+    }
+}
+
+void pack(int n, const float a[n][n], float* packed) {
+  for (int i = 0; i < n; i++)
+    for (int j = 0; j <= i; j++) packed[i * (i + 1) / 2 + j] = a[i][j];
+}
+
+void narrow_types(int n, int8_t* a, int16_t* b, uint64_t* c, _Bool* d) {
+  for (int i = 0; i < n; i++) {
+    a[i] = -a[i] >> 1;
+    b[i] *= b[i];
+    b[i] /= -3;
+    c[i] = ((c[i] * 0x9E3779B97F4A7C15u >> 3) ^ ~0ul / 3) + (!a[i] - 1u);
+    d[i] += a[i];
+  }
+}

@@ -127,7 +127,7 @@ def main(first="0", count="16"):
                 "--target=ref",
                 f"--size=n={SIZES[seed % len(SIZES)]}",
             ]
-            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
             is_refused = (
                 done.returncode == 1 and "cannot lift" in done.stderr and "TDSL refuses" not in done.stderr
             )
