@@ -105,10 +105,11 @@ class Lowering {
     builder_.tasks("tile", [&](sym::Expr task) { run_tile(builder_.split(task, grid)); });
     const std::string sliding =
         resident_.sliding ? ", sliding along " + last.axes[*resident_.sliding].index.name() : "";
-    builder_.launch_cpu(
-        count_points(grid), cost,
-        fmt::format("Resident over {}; a task takes {} stages through a tile of {}{}", describe(last.axes),
-                    resident_.stages.size(), fmt::join(resident_.tile, " by "), sliding));
+    const std::string stages =
+        resident_.stages.size() == 1 ? "1 stage" : fmt::format("{} stages", resident_.stages.size());
+    builder_.launch_cpu(count_points(grid), cost,
+                        fmt::format("Resident over {}; a task takes {} through a tile of {}{}",
+                                    describe(last.axes), stages, fmt::join(resident_.tile, " by "), sliding));
   }
 
  private:
@@ -168,6 +169,9 @@ class Lowering {
     });
     region.has_vectors = along != region.sides.rend();
     if (region.has_vectors) std::rotate(along.base() - 1, along.base(), region.sides.end());
+    // Long rows start on cache lines.
+    if (int64_t& pitch = region.sides.back().held; region.has_vectors && pitch > kLineBytes)
+      pitch += -pitch & 15;
     return region;
   }
 

@@ -72,8 +72,9 @@ class Finder {
   std::vector<Resident> find() const {
     std::vector<Resident> found;
     for (const Kernels run : runs_) {
-      for (size_t first = 0; first + 1 < run.size(); ++first) {
-        for (size_t count = std::min(kMostStages, run.size() - first); count > 1; --count) {
+      for (size_t first = 0; first < run.size(); ++first) {
+        const size_t fewest = limits_.slides && has_borders(*run[first]) ? 1 : 2;
+        for (size_t count = std::min(kMostStages, run.size() - first); count >= fewest; --count) {
           auto resident = as_resident(run.subspan(first, count));
           if (!resident) continue;
           found.push_back(std::move(*resident));
@@ -115,6 +116,21 @@ class Finder {
                                                 : runs_.push_back(std::exchange(run, {}));
     }
     runs_.push_back(run);
+  }
+
+  // Whether it is a stencil that pads or clamps the ends of its rows. Even alone, it gains by having their
+  // interiors apart.
+  bool has_borders(const Kernel& kernel) const {
+    if (kernel.axes.empty() || is_short(kernel.axes.back())) return false;
+    const Axis& along = kernel.axes.back();
+    std::map<TensorId, int> counts;
+    for (const Value read : reads_.at(&kernel)) {
+      const auto last = read.subscripts().empty() ? std::nullopt : read.subscripts().back().as_index();
+      if (!last || !last->uses(along.index) || read.guard().has_reads()) continue;
+      const bool is_bordered = read.guard().uses(along.index) || !sym::linear_in(*last, along.index);
+      if (is_bordered && reach_of(*last, along, facts_) && ++counts[read.id()] > 1) return true;
+    }
+    return false;
   }
 
   std::optional<Resident> as_resident(Kernels kernels) const {

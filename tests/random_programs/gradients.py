@@ -30,7 +30,7 @@ class Gradient(Program):
         if not scope or self.chance(0.75):
             return super().subscript(extent, scope, 0)
         a, b = self.random.choice(list(scope)), self.random.choice(list(scope))
-        forms = [f"{a} + {b}", f"2 * {a} - {b}", f"3 * {a} + 1", f"{a} // 2", f"{a} % 3", f"{a} * N + {b}"]
+        forms = [f"{a} + {b}", f"2 * {a} - {b}", f"3 * {a} + 1", f"{a}//2", f"{a} % 3", f"{a} * N + {b}"]
         return self.random.choice([*forms, f"(v[{a}] ?? 0) % {extent}"]), True
 
     def condition(self, scope: dict[str, str]) -> str:
