@@ -17,12 +17,11 @@ from workloads import SOURCE, sizes
 
 GRADIENTS = SOURCE.with_name("gradients.tdsl")
 IN_MEAN = ["layer_norm", "softmax", "cross_entropy", "swiglu", "conv3x3", "recurrence", "gauss_sum"]
-DEFAULTS = {"cuda": [*IN_MEAN, "attention", "attention_cap", "by_hand"], "cpu": ["mlp_step"]}
-MLP = {"B": 64, "K": 64, "H": 128, "C": 10}
+DEFAULTS = [*IN_MEAN, "attention", "attention_cap", "by_hand"]
 
 
 def sizes_of(name: str, target: str) -> dict[str, int]:
-    return MLP if name == "mlp_step" else sizes("layernorm_bwd" if name in ("layer_norm", "by_hand") else name, target)
+    return sizes("layernorm_bwd" if name in ("layer_norm", "by_hand") else name, target)
 
 
 def ours(tdslc: Path, source: Path, entry: str, known: dict[str, int], target: str) -> float:
@@ -59,7 +58,10 @@ def torch_passes(name: str, target: str) -> dict[str, Callable[[], Call]]:
     forward = (torch_cases(target) | {"layer_norm": lambda x, w, b: F.layer_norm(x, w.shape, w, b)})[name]
     peers = {"eager": forward, "compile": torch.compile(forward, dynamic=False)}
     if name == "recurrence":
-        peers |= {"eager": recurrence_by_doubling, "compile_doubling": torch.compile(recurrence_by_doubling, dynamic=False)}
+        peers |= {
+            "eager": recurrence_by_doubling,
+            "compile_doubling": torch.compile(recurrence_by_doubling, dynamic=False),
+        }
     if name in ("gauss_sum", "attention_cap"):
         del peers["eager"]  # it stores every pair
     if name == "attention":
@@ -67,34 +69,12 @@ def torch_passes(name: str, target: str) -> dict[str, Callable[[], Call]]:
     return {peer: partial(both_passes, each) for peer, each in peers.items()}
 
 
-def torch_steps(target: str) -> dict[str, Callable[[], Call]]:
-    import torch
-    import torch.nn.functional as F
-
-    shapes = [(MLP["H"], MLP["K"]), (MLP["H"],), (MLP["C"], MLP["H"]), (MLP["C"],)]
-    weights = [0.1 * torch.randn(shape, device=target) for shape in shapes]
-    x = torch.randn(MLP["B"], MLP["K"], device=target)
-    label = torch.randint(MLP["C"], (MLP["B"],), device=target)
-
-    def loss(w: list[Array]) -> Array:
-        return F.cross_entropy(F.linear(F.linear(x, w[0], w[1]).relu(), w[2], w[3]), label)
-
-    # The whole step is one graph, with its update.
-    def step() -> Array:
-        slopes, value = torch.func.grad_and_value(loss)(weights)
-        for weight, slope in zip(weights, slopes, strict=True):
-            weight.sub_(slope, alpha=0.01)
-        return value
-
-    return {"eager": lambda: step, "compile": lambda: torch.compile(step, dynamic=False, fullgraph=True)}
-
-
 def peer_times(name: str, target: str) -> dict[str, float]:
     import torch
 
     start_torch(target)
     times = {}
-    for peer, prepare in (torch_steps(target) if name == "mlp_step" else torch_passes(name, target)).items():
+    for peer, prepare in torch_passes(name, target).items():
         try:
             times[peer] = microseconds(prepare(), lambda _: target == "cuda" and torch.cuda.synchronize())
         except Exception as error:  # noqa: BLE001 - a peer that cannot run a workload is a result too
@@ -107,14 +87,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tdslc", type=lambda path: Path(path).absolute())
     parser.add_argument("target", choices=["cpu", "cuda"])
-    parser.add_argument("names", nargs="*", help="by_hand sets layer norm's backward pass beside layernorm_bwd")
+    parser.add_argument(
+        "names", nargs="*", help="by_hand sets layer norm's backward pass beside layernorm_bwd"
+    )
     parser.add_argument("--alone", action="store_true", help="leave PyTorch out")
     args = parser.parse_intermixed_args()
 
     speedups = {}
-    for name in args.names or DEFAULTS[args.target]:
+    for name in args.names or DEFAULTS:
         time_of = partial(ours, args.tdslc, known=sizes_of(name, args.target), target=args.target)
-        time = time_of(GRADIENTS, {"by_hand": "layer_norm_back", "mlp_step": name}.get(name, f"{name}_both"))
+        time = time_of(GRADIENTS, "layer_norm_back" if name == "by_hand" else f"{name}_both")
         peers = {"by hand": time_of(SOURCE, "layernorm_bwd")} if name == "by_hand" else {}
         if not peers and not args.alone:
             peers = peer_times(name, args.target)
@@ -124,7 +106,8 @@ def main() -> None:
             line += f"{speedups[name]:7.2f}x  " + ", ".join(f"{peer} {us:.1f}" for peer, us in peers.items())
         print(line, flush=True)
     if speedups.keys() >= set(IN_MEAN):
-        print(f"geometric mean of the first seven: {statistics.geometric_mean(speedups[name] for name in IN_MEAN):.2f}x")
+        mean = statistics.geometric_mean(speedups[name] for name in IN_MEAN)
+        print(f"geometric mean of the first seven: {mean:.2f}x")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,6 @@ using sym::floordiv;
 constexpr int64_t kBlockRows = 1056;
 constexpr int64_t kFewestBlockRows = 96;
 constexpr int64_t kBlockSlabs = 4;
-constexpr int64_t kStepsWorthAThread = 1 << 18;
 constexpr int64_t kRowsWorthATask = 768;
 constexpr int64_t kMostTurns = 8;
 // With fewer rows or columns, packing costs more than the tiles save.
@@ -355,8 +354,13 @@ class ContractionBuilder {
 }  // namespace
 
 void lower_contract_cpu(ChoiceBuilder& choice, const plan::Kernel& kernel) {
+  const plan::Contraction& roles = *kernel.contraction;
+  choice.add(ChoiceBuilder::Strides::Contiguous, [&](VariantBuilder& variant) {
+    variant.assume_at_most(kFewestRows, count_points(roles.m));
+    variant.assume_at_most(kFewestRows, count_points(roles.n));
+    launch_small_product(variant, kernel);
+  });
   choice.add(ChoiceBuilder::Strides::Any, [&](VariantBuilder& variant) {
-    const plan::Contraction& roles = *kernel.contraction;
     variant.assume_at_most(kFewestRows, count_points(roles.m));
     variant.assume_at_most(kFewestRows, count_points(roles.n));
     variant.assume_at_most(1, count_points(roles.k) * count_points(roles.batch));

@@ -15,6 +15,9 @@
 
 namespace tdslc::loops {
 
+// With fewer, moving the operands and results between the cores' caches takes longer than a thread saves.
+constexpr int64_t kStepsWorthAThread = 1 << 20;
+
 // The points begin <= point < begin + count of some axes, in row-major order.
 struct Stretch {
   sym::Expr begin, count;
@@ -59,6 +62,8 @@ struct CpuBlocking {
 
 // Sets all but what is worked out on entry.
 CpuBlocking choose_blocking(VariantBuilder& variant, const plan::Kernel& kernel);
+// Declines all but small products of known sizes.
+void launch_small_product(VariantBuilder& variant, const plan::Kernel& kernel);
 // The State nodes of all products, in order.
 Values states_of(const plan::Contraction& roles);
 // The read of a side that has the most indices, if there is one.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+TDSLC = os.environ["TDSLC"]
 SOURCE = Path(__file__).with_name("kernels.tdsl")
 # Whole cache lines in several slabs; odd; few results with a long k; many rows of one panel; and one
 # block of steps.
@@ -16,7 +17,7 @@ SIZES = ["M=70,N=96,K=40", "M=35,N=67,K=21", "M=9,N=24,K=203", "M=131,N=8,K=33",
 
 def tdslc(command, *arguments, threads=3):
     done = subprocess.run(
-        [os.environ["TDSLC"], command, SOURCE, "--target", "cpu", "--tiny-tiles", *arguments],
+        [TDSLC, command, SOURCE, "--target", "cpu", "--tiny-tiles", *arguments],
         env=os.environ | {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"},
         capture_output=True,
         text=True,
@@ -39,6 +40,17 @@ class CpuTest(unittest.TestCase):
             with self.subTest(sizes):
                 status, text = tdslc("test", "--size", sizes)
                 self.assertEqual(status, 0, text)
+
+    def test_small_products_of_known_sizes(self):
+        small = SOURCE.with_name("small.tdsl")
+        for sizes in ["M=12,N=64,K=16", "M=17,N=37,K=21"]:
+            with self.subTest(sizes):
+                for entry in ["plain", "computed"]:
+                    plan = subprocess.check_output(
+                        [TDSLC, "explain", small, "--entry", entry, "--fix", sizes], text=True
+                    )
+                    self.assertEqual(plan.count("register tiles on one thread"), 2, plan)
+                subprocess.run([TDSLC, "test", small, "--fix", sizes], check=True)
 
     def test_pieces_of_k_do_not_depend_on_the_threads(self):
         random = np.random.default_rng(0)
