@@ -18,9 +18,10 @@ def main() -> int:
     args = parser.parse_args()
     speeds = []
     for name in args.only or [name for name, row in WORKLOADS.items() if row["group"] == "memory"]:
-        cuda, opencl = (ours(args.tdslc, name, target, symbolic=False) for target in ("cuda", "opencl"))
-        if not cuda or not opencl:
-            sys.exit(f"{name} did not run")
+        results = (ours(args.tdslc, name, target, symbolic=False) for target in ("cuda", "opencl"))
+        cuda, opencl = (
+            result["microseconds"] if result else sys.exit(f"{name} did not run") for result in results
+        )
         speeds.append(cuda / opencl)
         print(f"{name:15}{cuda:10.1f} us on cuda{opencl:10.1f} us on opencl{speeds[-1]:7.2f}x", flush=True)
     mean = statistics.geometric_mean(speeds)
