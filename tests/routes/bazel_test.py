@@ -5,7 +5,17 @@ import unittest
 from pathlib import Path
 
 from offline_modules import override_flags
-from outside import CC, NVCC, ROOT, TOOLCHAIN, change_activation, copy_of_example, repository, run
+from outside import (
+    CC,
+    NVCC,
+    ROOT,
+    TOOLCHAIN,
+    activate_by_header,
+    change_activation,
+    copy_of_example,
+    repository,
+    run,
+)
 
 # The last two lines are for a machine that cannot reach Bazel's downloads.
 WORKSPACE = """
@@ -31,6 +41,10 @@ tdsl_library(
     nvcc_flags = ["-arch=sm_80"],
 )
 cc_binary(name = "gpu_app", srcs = ["gpu.cc"], deps = [":on_a_gpu"])
+"""
+MATHS = """
+cc_library(name = "maths", hdrs = ["maths/include/gain.h"],
+           includes = ["maths/include"], defines = ["GAIN=2"])
 """
 # The entry checks need no GPU.
 CALLER = """
@@ -100,6 +114,16 @@ class Bazel(unittest.TestCase):
         self.use_local_repository()
         self.edit("BUILD.bazel", lambda text: text.replace('deps = [":activations"],', ""))
         self.assertIn("cannot find the module 'activations'", self.bazel("build", "//:app", fails=True))
+
+    def test_headers_follow_cc_deps(self):
+        self.use_local_repository()
+        self.edit("modules/activations.tdsl", str)
+        activate_by_header(self.project)
+        self.edit(
+            "BUILD.bazel",
+            lambda text: text.replace("targets = [],", 'targets = [], deps = [":maths"],') + MATHS,
+        )
+        self.assertEqual(self.printed_by("app"), "-4 8 12\n")
 
     def test_cuda(self):
         self.use_local_repository()

@@ -3,7 +3,16 @@
 import re
 import unittest
 
-from outside import NVCC, TOOLCHAIN, change_activation, copy_of_example, prefix, run, shown_in
+from outside import (
+    NVCC,
+    TOOLCHAIN,
+    activate_by_header,
+    change_activation,
+    copy_of_example,
+    prefix,
+    run,
+    shown_in,
+)
 
 ON_A_GPU = """
 cmake_minimum_required(VERSION 3.20)
@@ -13,6 +22,12 @@ tdsl_add_library(signals SOURCES signals.tdsl IMPORT_DIRECTORIES modules TARGETS
                  CUDA_ARCHITECTURES 90a-real NAMESPACE app::ops FIX N=3 DETERMINISTIC)
 add_executable(app gpu.cc)
 target_link_libraries(app PRIVATE signals)
+"""
+MATHS = """
+add_library(maths INTERFACE)
+target_include_directories(maths INTERFACE maths/include)
+target_compile_definitions(maths INTERFACE GAIN=2)
+target_link_libraries(signals PRIVATE maths)
 """
 # The entry checks need no GPU.
 CALLER = """
@@ -55,6 +70,15 @@ class Cmake(unittest.TestCase):
 
     def test_make(self):
         self.rebuilds_when_an_import_changes("Unix Makefiles")
+
+    def test_headers_follow_linked_libraries(self):
+        project = copy_of_example("project", "cmake_header")
+        activate_by_header(project)
+        lists = project / "CMakeLists.txt"
+        lists.write_text(lists.read_text() + MATHS)
+        configure(project)
+        run("cmake", "--build", "build", "--target", "app", cwd=project)
+        self.assertEqual(run(project / "build/app"), "-4 8 12\n")
 
     def test_cuda_and_the_keywords(self):
         project = copy_of_example("project", "cmake_cuda")

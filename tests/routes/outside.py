@@ -85,3 +85,12 @@ def shown_in(page, language):
 def change_activation(project):
     """With it, the example prints -4 8 12."""
     (project / "modules/activations.tdsl").write_text("def activation(x) = 2 * x\n")
+
+
+def activate_by_header(project):
+    """The same change, by a header that needs the folder `maths/include`, and GAIN defined as 2."""
+    (project / "maths/include").mkdir(parents=True, exist_ok=True)
+    (project / "maths/include/gain.h").write_text("inline float gained(float x) { return GAIN * x; }\n")
+    (project / "modules/activations.tdsl").write_text(
+        'from "gain.h" import gained\ndef activation(x) = gained(x)\n'
+    )

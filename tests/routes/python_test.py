@@ -8,7 +8,16 @@ import unittest
 from pathlib import Path
 
 import torch
-from outside import CHECKOUT, ROOT, copy_of_example, distribution, repository, run, shown_in
+from outside import (
+    CHECKOUT,
+    ROOT,
+    activate_by_header,
+    copy_of_example,
+    distribution,
+    repository,
+    run,
+    shown_in,
+)
 
 FIRST_CALL = """
 import numpy, tdsl
@@ -65,6 +74,12 @@ class Python(unittest.TestCase):
         self.assertIn(
             "rectify(", run(python.with_name("tdslc"), "check", "signals.tdsl", "-Imodules", cwd=project)
         )
+
+    def test_a_header_is_imported(self):
+        project = copy_of_example("project", "script_with_header")
+        activate_by_header(project)
+        script = FIRST_CALL.replace('["modules"]', '["modules", "maths/include"], macros={"GAIN": 2}')
+        self.assertEqual(run(with_wheel(), "-c", script, cwd=project), "[-4.  8. 12.]\n")
 
     def test_the_programs_of_the_docs(self):
         script = AROUND_THE_DOCS.format(*shown_in("python", "python"), *shown_in("pytorch", "python"))
