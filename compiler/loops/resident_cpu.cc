@@ -170,7 +170,7 @@ class Lowering {
     region.has_vectors = along != region.sides.rend();
     if (region.has_vectors) std::rotate(along.base() - 1, along.base(), region.sides.end());
     // Long rows start on cache lines.
-    if (int64_t& pitch = region.sides.back().held; region.has_vectors && pitch > kLineBytes)
+    if (int64_t& pitch = region.sides.back().held; region.has_vectors && pitch > kCacheLine)
       pitch += -pitch & 15;
     return region;
   }
