@@ -81,6 +81,21 @@ TDSL_INLINE R clamp_for(R x) {
   return lesser(greater(x, splat<R>(static_cast<E>(detail::kLowest<To>))), splat<R>(kTop));
 }
 
+// Whether every lane has at most 24 bits, as most integers do. Those reach any float through an exact f32.
+template <class From>
+TDSL_INLINE bool is_small(Of<From> x) {
+  using Bits = BitsOf<From>;
+  constexpr detail::Bits<From> kOffset = std::is_signed_v<From> ? 1 << 23 : 0;
+  Bits all = Bits(x.part[0]) + kOffset;
+  if constexpr (sizeof(From) == 8) all |= Bits(x.part[1]) + kOffset;
+  return __builtin_expect(mask_bits(I32(all >> 24) == 0) == kAllLanes, true);
+}
+
+template <class From>
+TDSL_INLINE F32 small_to_float(Of<From> x) {
+  return __builtin_convertvector(integer_to_integer<int32_t>(x).part[0], F32);
+}
+
 template <class To, class From>
 TDSL_INLINE Of<To> float_to_integer(Of<From> x) {
   constexpr From kBeyond = static_cast<From>(detail::kBeyondHighest<To>);
@@ -90,6 +105,10 @@ TDSL_INLINE Of<To> float_to_integer(Of<From> x) {
     const auto clamped = __builtin_convertvector(clamp_for<To>(x.part[0]), Register<To>);
     return make<To>(clamped | (Register<To>(x.part[0] >= kBeyond) & detail::kHighest<To>));
   } else if constexpr (sizeof(From) == 4) {
+    if (__builtin_expect(mask_bits(abs(x).part[0] < 0x1p31f) == kAllLanes, true)) {
+      const F32 held = std::is_signed_v<To> ? x.part[0] : greater(x.part[0], F32{});
+      return integer_to_integer<To>(make<int32_t>(__builtin_convertvector(held, I32)));
+    }
     return float_to_integer<To>(make<double>(extend<F64, 0>(x.part[0]), extend<F64, 1>(x.part[0])));
   } else if constexpr (sizeof(To) == 8) {
     TDSL_RETURN_PARTS(Of<To>, double_to_long<To>(clamp_for<To>(x.part[p])) |
@@ -130,6 +149,9 @@ TDSL_INLINE F32 to_float(Of<From> x) {
   } else if constexpr (std::is_same_v<From, f16>) {
     return from_f16(x.part[0]);
   } else if constexpr (sizeof(From) == 8) {
+    if constexpr (std::is_integral_v<From>) {
+      if (is_small(x)) return small_to_float(x);
+    }
     const Of<double> wide = to_sticky_double(x);
     return round_to_f32(wide.part[0], wide.part[1]);
   } else {
@@ -140,6 +162,9 @@ TDSL_INLINE F32 to_float(Of<From> x) {
 // An f32 that rounds to a 16-bit float as x itself does.
 template <class From>
 TDSL_INLINE F32 to_sticky_float(Of<From> x) {
+  if constexpr (std::is_integral_v<From> && sizeof(From) >= 4) {
+    if (is_small(x)) return small_to_float(x);
+  }
   if constexpr (sizeof(From) < 4 || std::is_same_v<From, float>) {
     return to_float(x);
   } else if constexpr (sizeof(From) == 4) {
@@ -159,10 +184,14 @@ TDSL_INLINE F32 to_sticky_float(Of<From> x) {
   }
 }
 
-template <class R>
-TDSL_INLINE I32 to_bf16(R values) {
+// An integer is no NaN, and a byte needs no rounding.
+template <class From>
+TDSL_INLINE I32 to_bf16(F32 values) {
   const U32 bits = U32(values);
-  return I32(((bits + 0x7fff + (bits >> 16 & 1)) | U32(values != values)) & 0xffff0000);
+  if constexpr (sizeof(From) == 1) return I32(bits);
+  U32 rounded = bits + 0x7fff + (bits >> 16 & 1);
+  if constexpr (!std::is_integral_v<From>) rounded |= U32(values != values);
+  return I32(rounded & 0xffff0000);
 }
 
 }  // namespace simd
@@ -180,7 +209,7 @@ TDSL_INLINE Vec<To, N> cast(Vec<From, N> x) {
   } else if constexpr (std::is_same_v<To, bool>) {
     return x != Vec<From, N>(0);
   } else if constexpr (std::is_same_v<To, bf16>) {
-    return simd::make<To>(simd::to_bf16(simd::to_sticky_float(x)));
+    return simd::make<To>(simd::to_bf16<From>(simd::to_sticky_float(x)));
   } else if constexpr (std::is_same_v<To, f16>) {
     return simd::make<To>(simd::to_f16(simd::to_sticky_float(x)));
   } else if constexpr (std::is_same_v<To, double>) {

@@ -65,7 +65,12 @@ TDSL_INLINE Register<Stored<T>> to_stored(R held) {
   } else if constexpr (std::is_same_v<T, bf16>) {
     return pack<uint16_t>(I32(U32(held) >> 16));
   } else if constexpr (sizeof(T) < 4 && !std::is_same_v<T, f16>) {
-    return pack<Stored<T>>(held);
+    if constexpr (std::is_same_v<T, int8_t>) {
+      // The mask takes the place of the two shifts with which a cast spreads the sign.
+      return Register<T>(pack<uint8_t>(held & 0xff));
+    } else {
+      return pack<Stored<T>>(held);
+    }
   } else {
     return held;
   }

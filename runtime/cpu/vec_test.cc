@@ -26,6 +26,33 @@ TEST(CpuVec, FunctionsAreExactAtTheirPlainestPoints) {
   EXPECT_TRUE(std::signbit(lane(tanh(V(-0.0f)), 0)));
 }
 
+// Vectors of small numbers take a shorter way, so each lane in turn holds one near that way's limit.
+template <class From, class To>
+void expect_casts_near(int64_t limit) {
+  for (int place = 0; place < kLanes; ++place) {
+    for (const int64_t value :
+         {limit - 1, limit, limit + 1, limit + 0x10001, 1 - limit, -limit, -limit - 1}) {
+      Vec<From, kLanes> x(cast<From>(3));
+      set_lane(x, place, cast<From>(value));
+      const To wanted = cast<To>(cast<From>(value));
+      EXPECT_EQ(bitcast<detail::Bits<To>>(lane(cast<To>(x), place)), bitcast<detail::Bits<To>>(wanted))
+          << value;
+    }
+  }
+}
+
+TEST(CpuVec, CastsOfSmallNumbersAreTheScalars) {
+  for (const int bits : {8, 23, 24, 31, 32}) {
+    const int64_t limit = int64_t{1} << bits;
+    expect_casts_near<int32_t, bf16>(limit);
+    expect_casts_near<uint32_t, f16>(limit);
+    expect_casts_near<int64_t, float>(limit);
+    expect_casts_near<uint64_t, bf16>(limit);
+    expect_casts_near<float, int64_t>(limit);
+    expect_casts_near<float, uint64_t>(limit);
+  }
+}
+
 TEST(CpuVec, FirstLanesTakesAnyCount) {
   EXPECT_FALSE(any(first_lanes<kLanes>(INT64_MIN + 1)));
   EXPECT_FALSE(any(!first_lanes<kLanes>(int64_t{1} << 40)));
