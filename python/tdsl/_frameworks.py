@@ -102,7 +102,9 @@ class Torch(Framework):
         return Reader(prepare, self.exchange)
 
     def maker(self, dtype: str, like: Any) -> Maker:
-        return partial(self.torch.empty, dtype=getattr(self.torch, dtype), device=like.device)
+        empty, element, device = self.torch.empty, getattr(self.torch, dtype), like.device
+        # PyTorch parses extents one by one in half the time that it takes for a tuple.
+        return lambda shape: empty(*shape or [()], dtype=element, device=device)
 
 
 class Jax(Framework):
