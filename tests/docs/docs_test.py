@@ -60,7 +60,9 @@ class Sessions(TdslcCase):
             block
             for page in [Path("README.md"), *DOCS.glob("*.md")]
             for language, block in blocks_of(page)
-            if page.stem not in PAGES and not language and "export def" in block and "..." not in block
+            if page.stem not in PAGES and not language and "export def" in block
+            # Something is left out, or lies in a header that the page abridges.
+            if "..." not in block and 'from "' not in block
         ]
         self.assertGreaterEqual(len(programs), 4)
         for program in programs:
