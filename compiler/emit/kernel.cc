@@ -66,14 +66,11 @@ class KernelWriter {
                 : fmt::format("TDSL_{}KERNEL void {}(", kernel_.interleaves ? "INTERLEAVED_" : "", name),
         declare_parameters(), ") {");
     declare_memories();
+    declare_position();
+    // Prefetching while it waits only takes memory's time from the kernel that runs.
     if (overlaps_launches(program_)) {
-      const Block early = prefetches_of(program_, kernel_);
-      declare_position(early);
       out_.line("tdsl::release_next_kernel();");
-      write(early);
       out_.line("tdsl::await_previous_kernel();");
-    } else {
-      declare_position({});
     }
     write(kernel_.body);
     if (streams_) out_.line("tdsl::stream_fence();");
@@ -282,10 +279,10 @@ class KernelWriter {
     return declared;
   }
 
-  void declare_position(const Block& early) {
+  void declare_position() {
     std::set<sym::Expr> used;
-    for (const Block* block : {&early, &kernel_.body})
-      for_each_statement(*block, [&](const Statement&, const Parts& parts) { add_variables(parts, used); });
+    for_each_statement(kernel_.body,
+                       [&](const Statement&, const Parts& parts) { add_variables(parts, used); });
     if (used.contains(kernel_.block))
       out_.line("const int64_t {} = blockIdx.x;", scope_.bind(kernel_.block, true));
     if (used.contains(kernel_.thread))

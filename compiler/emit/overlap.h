@@ -12,7 +12,4 @@ bool overlaps_launches(const loops::Program& program);
 // Whether global memory is one that no kernel of the call writes.
 bool is_input(const loops::Program& program, const loops::Memory& memory);
 
-// What a kernel can do while it waits: fetch into the cache the cells of arguments that it will load first.
-loops::Block prefetches_of(const loops::Program& program, const loops::Kernel& kernel);
-
 }  // namespace tdslc::emit
