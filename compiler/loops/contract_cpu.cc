@@ -19,6 +19,7 @@ constexpr int64_t kFewestBlockRows = 96;
 constexpr int64_t kBlockSlabs = 4;
 constexpr int64_t kRowsWorthATask = 768;
 constexpr int64_t kMostTurns = 8;
+constexpr int64_t kMostLanes = 16;
 // With fewer rows or columns, packing costs more than the tiles save.
 constexpr int64_t kFewestRows = 4;
 
@@ -91,7 +92,9 @@ class ContractionBuilder {
     steps_ = define("steps", count_points(roles_.k));
     blocking_.run_vectors = define("run_vectors", ceildiv(roles_.n.back().extent, blocking_.lanes));
     columns_ = define("columns", count_points(without_last(roles_.n)) * blocking_.run_vectors);
-    depth_ = define("depth", even_part(ceildiv(steps_, pieces_), blocking_.most_depth, 1));
+    // Blocks of whole vectors are packed without masks.
+    const Expr piece_steps = ceildiv(steps_, pieces_);
+    depth_ = define("depth", sym::min(piece_steps, even_part(piece_steps, blocking_.most_depth, kMostLanes)));
     // One more step keeps panels from sharing their sets in the cache.
     blocking_.panel_stride = define("panel_stride", (depth_ + 1) * blocking_.panel_width());
 
