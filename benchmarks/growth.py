@@ -43,7 +43,9 @@ def wide_sum(count: int) -> str:
 def deep_calls(count: int) -> str:
     header = "def level{}(x: f32[N]) -> (y: f32[N])"
     functions = [header.format(0) + " { y = x + 1 }\n"]
-    functions += [f"{header.format(k)} {{ y = level{k - 1}(x) * 0.5 + {k} }}\n" for k in range(1, DEEPEST_CALL)]
+    functions += [
+        f"{header.format(k)} {{ y = level{k - 1}(x) * 0.5 + {k} }}\n" for k in range(1, DEEPEST_CALL)
+    ]
     calls = count // DEEPEST_CALL
     statements = [f"t{k + 1} = level{DEEPEST_CALL - 1}(t{k})" for k in range(calls)]
     return "".join(functions) + export(statements, f"t{calls}")

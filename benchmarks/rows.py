@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the row and column reductions of the race at every row length, as a share of the copy's rate on a GPU.
+"""Times the race's reductions at every row length, as a share of the copy's rate on a GPU.
 
 Each input has about 2^27 cells. A result is checked against PyTorch's, worked out in f32.
 """
