@@ -50,9 +50,9 @@ Value in_f64(Value node, std::vector<Value> operands) {
       }
       auto next = operands.begin();
       for (Range& range : reduction.ranges) {
- range.begin = *next++;
- range.end = *next++;
-}
+        range.begin = *next++;
+        range.end = *next++;
+      }
       reduction.terms.assign(next, operands.end() - 1);
       reduction.guard = operands.back();
       return reduce(std::move(reduction));
@@ -128,7 +128,8 @@ class Lines {
   Arrays run_at(const std::string& parameter, const std::vector<double>& direction, double step) const {
     Arrays moved = point_;
     Array& array = moved.at(parameter);
-    for (int64_t at = 0; at < std::ssize(direction); ++at) set(array, at, {.real = get(array, at).real + step * direction[at]});
+    for (int64_t at = 0; at < std::ssize(direction); ++at)
+      set(array, at, {.real = get(array, at).real + step * direction[at]});
     return interpret::run(primal_, moved);
   }
 
@@ -142,7 +143,8 @@ Arrays off_the_grid(Arrays arguments, std::mt19937_64& random) {
   for (auto& [name, array] : arguments) {
     array = converted(array, doubled(array.type));
     for (int64_t at = 0; array.type == Type::F64 && at < element_count(array); ++at)
-      set(array, at, {.real = get(array, at).real * (1 - kShift * std::generate_canonical<double, 53>(random))});
+      set(array, at,
+          {.real = get(array, at).real * (1 - kShift * std::generate_canonical<double, 53>(random))});
   }
   return arguments;
 }
@@ -178,11 +180,13 @@ std::optional<std::string> difference_from_slopes(const Function& gradient, cons
     const auto agrees = [&](double step) {
       measured = lines.slope(parameter, direction, step);
       return !std::isfinite(measured.total) ||
-             std::abs(measured.total - derived.total) <= kTolerance * derived.magnitude + kNoise * measured.magnitude;
+             std::abs(measured.total - derived.total) <=
+                 kTolerance * derived.magnitude + kNoise * measured.magnitude;
     };
     if (std::ranges::any_of(std::array{1e-5, 1e-7, 1e-9}, agrees)) continue;
-    return fmt::format("'{}' gives the slope {:.9g} along a random direction, but finite differences give {:.9g}",
-                       result.name, derived.total, measured.total);
+    return fmt::format(
+        "'{}' gives the slope {:.9g} along a random direction, but finite differences give {:.9g}",
+        result.name, derived.total, measured.total);
   }
   return std::nullopt;
 }

@@ -15,7 +15,8 @@ std::optional<std::string> obstacle_to_differences(const tensor::Function& prima
 
 // Runs both functions on the reference with every float as an `f64`, and describes the first gradient whose
 // slope along a random direction is not that of the primal. The arguments are the gradient's.
-std::optional<std::string> difference_from_slopes(const tensor::Function& gradient, const tensor::Function& primal,
-                                                  const Arrays& arguments, uint64_t seed);
+std::optional<std::string> difference_from_slopes(const tensor::Function& gradient,
+                                                  const tensor::Function& primal, const Arrays& arguments,
+                                                  uint64_t seed);
 
 }  // namespace tdslc::driver

@@ -18,7 +18,8 @@ struct Tally {
 };
 
 // The function to take finite differences of, if the export is a gradient that they can check.
-std::optional<tensor::Function> primal_to_difference(const tensor::Function& function, const Options& options) {
+std::optional<tensor::Function> primal_to_difference(const tensor::Function& function,
+                                                     const Options& options) {
   // Another reference is asked for at sizes that the interpreter is too slow for.
   if (options.against != Engine::Ref) return std::nullopt;
   std::optional<tensor::Function> primal = load_primal(options, function.name);
@@ -38,13 +39,13 @@ void test_export(const tensor::Function& function, const Options& options, Tally
 
   const std::optional<tensor::Function> primal = primal_to_difference(function, options);
 
- for (const SizeValues& sizes : size_sets) {
+  for (const SizeValues& sizes : size_sets) {
     std::optional<std::string> problem;
     with_random_inputs(function, sizes, given, options.seed, [&](const Arrays& arguments) {
       const Arrays wanted = reference(arguments);
       try {
         problem = difference(target(arguments), wanted, arguments, survey(function, sizes), reference);
- if (primal && !problem) problem = difference_from_slopes(function, *primal, arguments, options.seed);
+        if (primal && !problem) problem = difference_from_slopes(function, *primal, arguments, options.seed);
       } catch (const UserError& error) {
         problem = error.what();
         if (problem->ends_with('\n')) problem->pop_back();
@@ -54,7 +55,7 @@ void test_export(const tensor::Function& function, const Options& options, Tally
                format_sizes(sizes), problem ? ": " + *problem : "");
     std::fflush(stdout);
     ++(problem ? tally.failed : tally.passed);
- if (primal && !problem) ++tally.differenced;
+    if (primal && !problem) ++tally.differenced;
   }
 }
 
@@ -69,8 +70,9 @@ int test_command(const Options& options) {
   for (const tensor::Function& function : exports) test_export(function, options, tally);
   fmt::print("{} of {} agree between {} and {}\n", tally.passed, tally.passed + tally.failed,
              name_of(options.target), name_of(options.against));
-  if (tally.differenced > 0) fmt::print("{} of those agree with finite differences in f64 too\n", tally.differenced);
- return tally.failed == 0 ? 0 : 1;
+  if (tally.differenced > 0)
+    fmt::print("{} of those agree with finite differences in f64 too\n", tally.differenced);
+  return tally.failed == 0 ? 0 : 1;
 }
 
 }  // namespace tdslc::driver

@@ -35,9 +35,11 @@ std::string describe_values(const Array& local, const Sighting& seen) {
   return text;
 }
 
-std::string line_of(const std::string& name, const tensor::Origin& origin, const Array& local, const Sighting& seen) {
+std::string line_of(const std::string& name, const tensor::Origin& origin, const Array& local,
+                    const Sighting& seen) {
   return fmt::format("line {:<4} {:<12} {:<20} {}{}\n", origin.location.line, name, format_type(local),
-                     describe_values(local, seen), seen.rounds > 1 ? fmt::format(" (round {})", seen.rounds) : "");
+                     describe_values(local, seen),
+                     seen.rounds > 1 ? fmt::format(" (round {})", seen.rounds) : "");
 }
 
 Sighting sighting_of(const Array& array, int64_t rounds) {
@@ -97,13 +99,20 @@ void print_locals_of_target(tensor::Function function, const Arrays& arguments, 
     for (const Probe& probe : probes) {
       const auto field = [&](Probe::Field which) { return element(results.at(probe.results[which]), 0); };
       const auto count = [&](Probe::Field which) { return static_cast<int64_t>(field(which).real()); };
-      const Sighting seen = {field(Probe::Lowest), field(Probe::Highest), count(Probe::Nans), count(Probe::FirstNan), count(Probe::Rounds)};
+      const Sighting seen = {field(Probe::Lowest), field(Probe::Highest), count(Probe::Nans),
+                             count(Probe::FirstNan), count(Probe::Rounds)};
       const tensor::Tensor& local = function.tensors[probe.local];
       if (seen.rounds > 0)
-        fmt::print("{}", line_of(local.name, probe.origin, {local.type, interpret::shape_of(local, sizes)}, seen));
+        fmt::print("{}",
+                   line_of(local.name, probe.origin, {local.type, interpret::shape_of(local, sizes)}, seen));
     }
   };
-  print_after([&] { call.run(); call.finish(); }, print);
+  print_after(
+      [&] {
+        call.run();
+        call.finish();
+      },
+      print);
 }
 
 void print_kernels(const tensor::Function& function, const Arrays& arguments, const Options& options) {

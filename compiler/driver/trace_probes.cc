@@ -36,8 +36,9 @@ Fields summarize(const Function& function, TensorId local) {
     const Reducer reducer = builtin_reducer(kind, term.type());
     return state(reduce({reducer, ranges, {select(counts, term, reducer.start[0])}, boolean(true)}), 0);
   };
-  return {reduced(Reducer::Kind::Min, size, negated(is_nan)), reduced(Reducer::Kind::Max, size, negated(is_nan)),
-          reduced(Reducer::Kind::Sum, index(1), is_nan), reduced(Reducer::Kind::Min, index(place), is_nan), index(1)};
+  return {reduced(Reducer::Kind::Min, size, negated(is_nan)),
+          reduced(Reducer::Kind::Max, size, negated(is_nan)), reduced(Reducer::Kind::Sum, index(1), is_nan),
+          reduced(Reducer::Kind::Min, index(place), is_nan), index(1)};
 }
 
 class Prober {
@@ -61,10 +62,12 @@ class Prober {
  private:
   std::vector<std::pair<TensorId, Origin>> locals_of(const Statement& statement) const {
     std::vector<std::pair<TensorId, Origin>> locals;
-    if (const auto* definition = std::get_if<Definition>(&statement)) locals = {{definition->tensor, definition->origin}};
+    if (const auto* definition = std::get_if<Definition>(&statement))
+      locals = {{definition->tensor, definition->origin}};
     if (const auto* update = std::get_if<Update>(&statement)) locals = {{update->tensor, update->origin}};
     if (const auto* scan = std::get_if<Scan>(&statement)) {
-      for (const Definition& definition : scan->definitions) locals.emplace_back(definition.tensor, definition.origin);
+      for (const Definition& definition : scan->definitions)
+        locals.emplace_back(definition.tensor, definition.origin);
     }
     std::erase_if(locals, [&](const auto& local) { return !function_.tensors[local.first].is_named; });
     return locals;

@@ -162,9 +162,9 @@ Shares shares_of(Value node, Value result, const Adjoint& adjoint) {
       // The gradient reports a subscript out of range, as the function does.
       return {{node[0], adjoint.only_where(checked(boolean(true), node[1], node[2], node.id()))}};
     case Op::Foreign:
- throw Obstacle{"the C++ function '" + foreign_function(node.id()).name + "'"};
- case Op::Select:
- return {{node[1], adjoint.only_where(node[0])}, {node[2], adjoint.only_where(negated(node[0]))}};
+      throw Obstacle{"the C++ function '" + foreign_function(node.id()).name + "'"};
+    case Op::Select:
+      return {{node[1], adjoint.only_where(node[0])}, {node[2], adjoint.only_where(negated(node[0]))}};
     case Op::Cast:
       return {{node[0], adjoint.with_finite_slope(cast(widened(node[0].type()), g))}};
     case Op::Tf32:

@@ -29,7 +29,8 @@ bool is_ragged(const Range& loop, const Loops& loops) {
 Value guarded_at(Value root, Expr own, Value guard) {
   const auto shortcut = [&](Value node) -> Value {
     if (!node.uses(own)) return node;
-    const bool takes_guard = node.op() == Op::Read || node.op() == Op::State || node.op() == Op::Checked || node.op() == Op::Foreign;
+    const bool takes_guard = node.op() == Op::Read || node.op() == Op::State || node.op() == Op::Checked ||
+                             node.op() == Op::Foreign;
     return takes_guard ? guarded(node, guard) : Value();
   };
   return guard.is(1) ? root : rewrite(std::span(&root, 1), {}, shortcut)[0];

@@ -220,8 +220,7 @@ Value rewrite_in_place(Value root, const Place& place,
     reduction.terms[0] = rewrite_in_place(reduction.terms[0], inner, rule);
     return reduce(std::move(reduction));
   };
-  return rewrite(
-      std::span(&root, 1), [&](Value node) { return rule(node, place); }, changes_place)[0];
+  return rewrite(std::span(&root, 1), [&](Value node) { return rule(node, place); }, changes_place)[0];
 }
 
 void rewrite_in_place(Assignment& assignment, const sym::Facts& outer,

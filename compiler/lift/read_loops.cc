@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
 #include <tuple>
+#include <utility>
 
 #include "compiler/lift/reader.h"
 #include "compiler/tensor/traverse.h"

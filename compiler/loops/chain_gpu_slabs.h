@@ -30,7 +30,8 @@ struct SlabSource {
   std::map<sym::Expr, Value> subscripts;  // what some of the access's indices stand for
   bool runs_along_k = true;
   int64_t lines = kSlabRows;  // of one box; fewer where the columns lie in short pages
-  // Where a box is chosen by data: whether it lies outside its tensor, and a value with the checks of a column.
+  // Where a box is chosen by data: whether it lies outside its tensor, and a value with the checks of a
+  // column.
   Value is_outside, checks;
 };
 

@@ -198,6 +198,13 @@ std::optional<BoxAccess> as_box_access(VariantBuilder& variant, TensorId tensor,
   return analysis.finish();
 }
 
+Values BoxAccess::coordinates_at(const Point& corner) const {
+  Values placed;
+  for (const sym::Expr coordinate : coordinates)
+    placed.push_back(index(sym::substitute(coordinate, corner.coordinates)));
+  return placed;
+}
+
 int add_map(Builder& builder, const BoxAccess& access) {
   for (const Value condition : access.conditions) builder.variant().assume(condition);
   builder.variant().assume_aligned(access.tensor);

@@ -31,6 +31,8 @@ struct BoxAccess {
   std::vector<TensorMap::Axis> axes;
   std::vector<sym::Expr> coordinates;  // of a box, in terms of its corner's indices
   Conditions conditions;
+
+  Values coordinates_at(const Point& corner) const;
 };
 
 // A read or a write whose lines are boxes of `line`, one for each point of a box of `across`. Other axes stay

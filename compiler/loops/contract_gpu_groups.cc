@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "compiler/loops/contract_gpu_slabs.h"
+#include "compiler/loops/contract_gpu_group_results.h"
 #include "compiler/loops/ring.h"
 #include "compiler/tensor/traverse.h"
 
@@ -14,10 +14,6 @@ namespace tdslc::loops::gpu {
 using namespace tensor;
 
 namespace {
-
-constexpr int64_t kWarpRows = 16;
-
-constexpr int64_t kResultBoxes = 2;  // that a warp may have on their way out
 
 class GroupProducts {
  public:
@@ -53,15 +49,15 @@ class GroupProducts {
 
     const sym::Expr thread = builder_.thread();
     const int operand_maps = map_count();
-    builder_.branch(equal(thread, consumer_warps() * kWarp), [&] { prefetch_maps(0); });
+    builder_.branch(equal(thread, shape_.warps() * kWarp), [&] { prefetch_maps(0); });
     full_ = allocate_barriers(builder_, "full", stages_, 1);
-    empty_ = allocate_barriers(builder_, "empty", stages_, consumer_warps() * shape_.cluster);
+    empty_ = allocate_barriers(builder_, "empty", stages_, shape_.warps() * shape_.cluster);
     builder_.emit(Barrier{});
     sync_cluster();
     builder_.branch(
-        less(thread, consumer_warps() * kWarp), [&] { consume(); },
+        less(thread, shape_.warps() * kWarp), [&] { consume(); },
         [&] {
-          builder_.branch(equal(thread, consumer_warps() * kWarp), [&] {
+          builder_.branch(equal(thread, shape_.warps() * kWarp), [&] {
             prefetch_maps(operand_maps);
             produce();
           });
@@ -72,7 +68,7 @@ class GroupProducts {
     builder_.kernel().matrix_needs.cluster = static_cast<int>(shape_.cluster);
     builder_.kernel().resident_blocks = 1;
     builder_.launch_gpu(
-        clusters_ * shape_.cluster, (consumer_warps() + 1) * kWarp,
+        clusters_ * shape_.cluster, (shape_.warps() + 1) * kWarp,
         fmt::format(
             "{}; {} tensor cores; persistent blocks{} take {} by {} tiles through {} stages of box copies{}",
             problem_.describe(), name_of(element_), shape_.cluster == 1 ? "" : " in pairs",
@@ -87,10 +83,7 @@ class GroupProducts {
     int shared;  // [stage][slab]
   };
 
-  int64_t consumer_warps() const { return 4 * shape_.groups(); }
   int64_t slab_size() const { return kSlabBytes / bytes_of(element_); }
-  int64_t slabs_per_group() const { return shape_.slabs[0] / shape_.groups(); }
-  int64_t cells() const { return slabs_per_group() * shape_.slabs[1] * kSlabCells; }
   sym::Expr rank() const { return place_[1]; }
 
   int map_count() { return static_cast<int>(builder_.kernel().matrix_needs.maps.size()); }
@@ -112,13 +105,6 @@ class GroupProducts {
                     tile.place[1] * shape_.slabs[1]};
       body(tile);
     });
-  }
-
-  static Values coordinates_at(const BoxAccess& access, const Point& corner) {
-    Values coordinates;
-    for (const sym::Expr coordinate : access.coordinates)
-      coordinates.push_back(index(sym::substitute(coordinate, corner.coordinates)));
-    return coordinates;
   }
 
   void produce() {
@@ -143,7 +129,7 @@ class GroupProducts {
               const int64_t sharers = side == 0 ? 1 : shape_.cluster;
               for (const Staged& operand : operands_[side]) {
                 for (int64_t slab = 0; slab < shape_.slabs[side]; ++slab) {
-                  Values arguments = coordinates_at(operand.access, joined(corners[side][slab], k));
+                  Values arguments = operand.access.coordinates_at(joined(corners[side][slab], k));
                   arguments.insert(arguments.begin(), integer(Type::I32, turn++ % sharers));
                   builder_.emit(
                       Matrix{.op = Matrix::Op::LoadBox,
@@ -160,33 +146,21 @@ class GroupProducts {
   }
 
   void consume() {
-    const auto axis = [](const char* name, int64_t extent) {
-      return plan::Axis{sym::Expr::new_index(name), extent};
-    };
-    const auto place = builder_.split(
-        builder_.thread(), {axis("warpgroup", shape_.groups()), axis("warp", 4), axis("in_warp", kWarp)});
-    group_ = place[0];
-    warp_ = place[1];
-    in_warp_ = place[2];
-    in_fragment_ = builder_.split(in_warp_, {axis("group", 8), axis("in_group", 4)});
-    sums_ = allocate_states(builder_, problem_, cells());
+    own_ = place_in_groups(builder_, shape_);
+    sums_ = allocate_states(builder_, problem_, shape_.cells());
     if (!rounds_.empty())
-      round_sums_ = builder_.allocate(Memory::Space::Private, "round_sums", Type::F32, cells());
+      round_sums_ = builder_.allocate(Memory::Space::Private, "round_sums", Type::F32, shape_.cells());
+    GroupResults results(builder_, problem_, cuts_, shape_, own_, sums_);
     RingCursor cursor(builder_, stages_, 0);
     for_each_tile([&](const TileGrid::Tile& tile) {
-      prefetch_for_results(tile);
-      clear_states(builder_, problem_, sums_, cells());
+      results.prefetch(tile);
+      clear_states(builder_, problem_, sums_, shape_.cells());
       rounds_.empty() ? add_products(tile, cursor) : add_rounds(tile, cursor);
       shares_.store(
-          builder_, [&](const Outputs& outputs) { store_directly(tile, outputs); },
-          [&](const Outputs& outputs) {
-            if (store_in_boxes(tile, outputs)) return;
-            const bool has_pairs =
-                choose_width(builder_.variant(), {}, outputs, problem_.sides[1].axes.back(), 2) == 2;
-            has_pairs || sums_.size() > 2 ? store_directly(tile, outputs) : store_by_rows(tile, outputs);
-          });
+          builder_, [&](const Outputs& outputs) { results.store_directly(tile, outputs); },
+          [&](const Outputs& outputs) { results.store_best(tile, outputs); });
     });
-    if (has_result_boxes_) builder_.emit(Matrix{.op = Matrix::Op::WaitForStores, .options = {0}});
+    results.finish();
   }
 
   // A step's products are started before the previous step's have finished.
@@ -221,7 +195,7 @@ class GroupProducts {
         builder_.emit(Matrix{.op = Matrix::Op::CommitProducts});
         wait_for_products(round_sums_, 0);
         if (&round == &rounds_.back()) release(stage);
-        repeat(builder_, "cell", cells(), [&](sym::Expr cell) {
+        repeat(builder_, "cell", shape_.cells(), [&](sym::Expr cell) {
           const Value scaled = apply(
               Op::Mul, {builder_.load(builder_.access(round_sums_, cell)), number(Type::F32, round.scale)});
           builder_.store(builder_.access(sums_[0], cell),
@@ -232,17 +206,19 @@ class GroupProducts {
   }
 
   void begin_products(int sums) {
-    builder_.emit(Matrix{
-        .op = Matrix::Op::BeginProducts, .writes = {{sums, 0}}, .options = {static_cast<int>(cells())}});
+    builder_.emit(Matrix{.op = Matrix::Op::BeginProducts,
+                         .writes = {{sums, 0}},
+                         .options = {static_cast<int>(shape_.cells())}});
   }
 
   void multiply(sym::Expr stage, Factors factors, int sums, bool adds) {
     const Staged& a = operands_[0][factors[0]];
     const Staged& b = operands_[1][factors[1]];
-    for (int64_t slab = 0; slab < slabs_per_group(); ++slab) {
+    for (int64_t slab = 0; slab < shape_.slabs_per_group(); ++slab) {
       builder_.emit(Matrix{
           .op = Matrix::Op::GroupMultiplyAdd,
-          .reads = {{a.shared, (stage * shape_.slabs[0] + group_ * slabs_per_group() + slab) * slab_size()},
+          .reads = {{a.shared,
+                     (stage * shape_.slabs[0] + own_.group * shape_.slabs_per_group() + slab) * slab_size()},
                     {b.shared, stage * shape_.slabs[1] * slab_size()}},
           .writes = {{sums, slab * shape_.slabs[1] * kSlabCells}},
           .options = {static_cast<int>(shape_.slabs[1] * kSlabRows), a.runs_along_k ? 0 : 1,
@@ -253,208 +229,17 @@ class GroupProducts {
   void wait_for_products(int sums, int pending) {
     builder_.emit(Matrix{.op = Matrix::Op::WaitForProducts,
                          .writes = {{sums, 0}},
-                         .options = {pending, static_cast<int>(cells())}});
+                         .options = {pending, static_cast<int>(shape_.cells())}});
   }
 
   // Hands a stage back to every producer that fills it.
   void release(sym::Expr stage) {
-    builder_.branch(less(in_warp_, shape_.cluster), [&] {
+    builder_.branch(less(own_.in_warp, shape_.cluster), [&] {
       builder_.emit(Matrix{.op = Matrix::Op::Arrive,
-                           .arguments = {index(in_warp_)},
+                           .arguments = {index(own_.in_warp)},
                            .writes = {{empty_, stage}},
                            .options = {static_cast<int>(shape_.cluster)}});
     });
-  }
-
-  // The 16 by 64 sums of a warp.
-  struct Patch {
-    Point m_corner, n_corner;  // of their slabs; the first has the batch too
-    std::array<Point, 2> rows;
-    sym::Expr first_cell, number;
-  };
-
-  void for_each_patch(const TileGrid::Tile& tile, const std::function<void(const Patch&)>& body) {
-    repeat(builder_, "m_slab", slabs_per_group(), [&](sym::Expr m_slab) {
-      Patch patch;
-      patch.m_corner = joined(
-          tile.point, cuts_.sides[0].corner(builder_, tile.place[0] + group_ * slabs_per_group() + m_slab));
-      for (const int half : {0, 1}) {
-        patch.rows[half] =
-            cuts_.sides[0].inside(builder_, patch.m_corner, warp_ * kWarpRows + half * 8 + in_fragment_[0],
-                                  shape_.slabs[0] * shape_.cluster);
-      }
-      repeat(builder_, "n_slab", shape_.slabs[1], [&](sym::Expr n_slab) {
-        patch.n_corner = cuts_.sides[1].corner(builder_, tile.place[1] + n_slab);
-        patch.number = m_slab * shape_.slabs[1] + n_slab;
-        patch.first_cell = patch.number * kSlabCells;
-        body(patch);
-      });
-    });
-  }
-
-  // The outputs at a thread's cells in one of a patch's fragments: both, or with a `part`, that one.
-  Outputs outputs_in(const Patch& patch, const Outputs& outputs, sym::Expr fragment, int half,
-                     std::optional<sym::Expr> part) {
-    const Point column = cuts_.sides[1].inside(
-        builder_, patch.n_corner, fragment * 8 + in_fragment_[1] * 2 + part.value_or(0), shape_.slabs[1]);
-    const Point point =
-        joined(patch.rows[half], with_lanes(builder_, column, problem_.sides[1].axes, part ? 1 : 2));
-    return outputs_at(builder_, problem_, outputs, point, sums_,
-                      patch.first_cell + fragment * 4 + half * 2 + part.value_or(builder_.lane()));
-  }
-
-  void store_directly(const TileGrid::Tile& tile, const Outputs& outputs) {
-    const int64_t width = choose_width(builder_.variant(), {}, outputs, problem_.sides[1].axes.back(), 2);
-    for_each_patch(tile, [&](const Patch& patch) {
-      repeat(builder_, "fragment", kSlabRows / 8, [&](sym::Expr fragment) {
-        repeat(builder_, "column", 2 / width, [&](sym::Expr part) {
-          for (const int half : {0, 1})
-            store(builder_, outputs_in(patch, outputs, fragment, half,
-                                       width == 1 ? std::optional(part) : std::nullopt));
-        });
-      });
-    });
-  }
-
-  // Where cells must be stored one by one, a warp first trades its fragments for runs of 32 along a row.
-  void store_by_rows(const TileGrid::Tile& tile, const Outputs& outputs) {
-    constexpr int64_t kSize = kWarpRows * kWarp;
-    std::vector<int> runs;
-    for (const Value state : problem_.states)
-      runs.push_back(
-          builder_.allocate(Memory::Space::Shared, "runs", state.type(), consumer_warps() * kSize));
-    // The xor spreads a fragment's rows over the banks.
-    const auto place = [&](sym::Expr row, sym::Expr column, int64_t width) {
-      const Value swizzled = apply(Op::Xor, {index(column), index(sym::mod(row, 4) * (8 / width))});
-      return (group_ * 4 + warp_) * kSize + row * kWarp + builder_.let("column", swizzled) * width;
-    };
-    for_each_patch(tile, [&](const Patch& patch) {
-      repeat(builder_, "run", kSlabRows / kWarp, [&](sym::Expr run) {
-        builder_.emit(Matrix{.op = Matrix::Op::SyncWarp});
-        repeat(builder_, "fragment", kWarp / 8, [&](sym::Expr fragment) {
-          const sym::Expr to = place(in_fragment_[0], fragment * 4 + in_fragment_[1], 2) + builder_.lane();
-          const sym::Expr from = patch.first_cell + (run * (kWarp / 8) + fragment) * 4 + builder_.lane();
-          for (size_t state = 0; state < runs.size(); ++state) {
-            for (const int half : {0, 1}) {
-              builder_.store(builder_.access(runs[state], to + half * 8 * kWarp),
-                             builder_.load(builder_.access(sums_[state], from + half * 2)));
-            }
-          }
-        });
-        builder_.emit(Matrix{.op = Matrix::Op::SyncWarp});
-        const Point column =
-            cuts_.sides[1].inside(builder_, patch.n_corner, run * kWarp + in_warp_, shape_.slabs[1]);
-        repeat(builder_, "row", kWarpRows, [&](sym::Expr row) {
-          const Point point = cuts_.sides[0].inside(builder_, patch.m_corner, warp_ * kWarpRows + row,
-                                                    shape_.slabs[0] * shape_.cluster);
-          store(builder_, outputs_at(builder_, problem_, outputs, joined(point, column), runs,
-                                     place(row, in_warp_, 1)));
-        });
-      });
-    });
-  }
-
-  // A warp writes its results to shared memory a box at a time, and goes on while they are copied out.
-  bool store_in_boxes(const TileGrid::Tile& tile, const Outputs& outputs) {
-    const Type type = outputs[0].value.type();
-    const int64_t bytes = bytes_of(type);
-    const Axes& n = problem_.sides[1].axes;
-    const auto is_plain = [&](const plan::Output& output) {
-      return output.condition.is(1) && output.value.type() == type;
-    };
-    if (!std::ranges::all_of(outputs, is_plain) || (bytes != 2 && bytes != 4)) return false;
-    const int64_t line = kBoxLineBytes / bytes;
-    std::vector<BoxAccess> accesses;
-    for (const plan::Output& output : outputs) {
-      const auto access =
-          as_box_access(builder_.variant(), output.tensor, output.subscripts, boolean(true),
-                        Boxes::along_last(n, line), cuts_.sides[0].parts(kWarpRows), problem_.batch);
-      if (!access) return false;
-      accesses.push_back(*access);
-    }
-    if (choose_width(builder_.variant(), {}, outputs, n.back(), 2) == 1) return false;
-
-    has_result_boxes_ = true;
-    const int first_map = map_count();
-    std::vector<int> results;  // the thread's part of each output's box
-    for (const BoxAccess& access : accesses) {
-      add_map(builder_, access);
-      results.push_back(builder_.allocate(Memory::Space::Private, "results", type, line / 2));
-    }
-    const int64_t per_patch = kSlabRows / line;
-    const int64_t count = std::ssize(outputs);
-    // A tile must start with the buffer that has been on its way out the longest.
-    const int64_t buffers = cells() / kSlabCells * per_patch * count % kResultBoxes == 0 ? kResultBoxes : 1;
-    const int boxes = builder_.allocate(Memory::Space::Shared, "result_boxes", type,
-                                        consumer_warps() * buffers * kWarpRows * line);
-    for_each_patch(tile, [&](const Patch& patch) {
-      repeat(builder_, "box", per_patch, [&](sym::Expr box) {
-        repeat(builder_, "fragment", line / 8, [&](sym::Expr fragment) {
-          for (const int half : {0, 1}) {
-            const Outputs here = outputs_in(patch, outputs, box * (line / 8) + fragment, half, std::nullopt);
-            for (int which = 0; which < count; ++which)
-              builder_.store(pair_of(results[which], fragment, half), here[which].value);
-          }
-        });
-        const Point corner = joined(cuts_.sides[0].inside(builder_, patch.m_corner, warp_ * kWarpRows, 1),
-                                    cuts_.sides[1].inside(builder_, patch.n_corner, box * line, 1));
-        for (int which = 0; which < count; ++which) {
-          const sym::Expr buffer = (group_ * 4 + warp_) * buffers +
-                                   sym::mod((patch.number * per_patch + box) * count + which, buffers);
-          const sym::Expr first = builder_.let("buffer", buffer) * (kWarpRows * line);
-          builder_.emit(Matrix{.op = Matrix::Op::WaitForStores, .options = {static_cast<int>(buffers - 1)}});
-          fill_box(boxes, first, results[which], bytes);
-          builder_.emit(Matrix{.op = Matrix::Op::StoreBox,
-                               .arguments = coordinates_at(accesses[which], corner),
-                               .reads = {{boxes, first}},
-                               .writes = {{builder_.memory_of(outputs[which].tensor), 0}},
-                               .options = {first_map + which}});
-        }
-      });
-    });
-    return true;
-  }
-
-  Access pair_of(int results, sym::Expr fragment, int half) {
-    return builder_.access(results, fragment * 4 + half * 2 + builder_.lane());
-  }
-
-  void fill_box(int boxes, sym::Expr first, int results, int64_t bytes) {
-    const int64_t line = kBoxLineBytes / bytes;
-    repeat(builder_, "fragment", line / 8, [&](sym::Expr fragment) {
-      // In pairs of cells: the 16-byte pieces of a line change places by its number.
-      const Value swizzled =
-          apply(Op::Xor, {index(fragment * 4 + in_fragment_[1]), index(in_fragment_[0] * (8 / bytes))});
-      const sym::Expr column = builder_.let("pair", swizzled) * 2 + builder_.lane();
-      for (const int half : {0, 1}) {
-        builder_.store(builder_.access(boxes, first + (half * 8 + in_fragment_[0]) * line + column),
-                       builder_.load(pair_of(results, fragment, half)));
-      }
-    });
-  }
-
-  // What the results read for each cell, such as a residual, comes to the cache while the products run.
-  void prefetch_for_results(const TileGrid::Tile& tile) {
-    const auto has_axis_of = [&](const Touch& touch, size_t side) {
-      return std::ranges::any_of(problem_.sides[side].axes,
-                                 [&](const plan::Axis& axis) { return touch.offset.uses(axis.index); });
-    };
-    for (const Touch& touch : touches_of(builder_.variant(), {}, problem_.outputs)) {
-      if (!touch.read || !touch.read.guard().is(1) || !has_axis_of(touch, 0) ||
-          touch.slope(problem_.sides[1].axes.back().index) != 1 ||
-          !std::ranges::all_of(touch.read.subscripts(), [](Value v) { return v.as_index().has_value(); }))
-        continue;
-      for_each_patch(tile, [&](const Patch& patch) {
-        const Point column = cuts_.sides[1].inside(builder_, patch.n_corner,
-                                                   in_fragment_[1] * (kSlabRows / 4), shape_.slabs[1]);
-        for (const Point& row : patch.rows) {
-          const Point point = joined(row, column);
-          const Access line = {builder_.memory_of(touch.tensor),
-                               sym::substitute(touch.offset, point.coordinates)};
-          builder_.branch(point.is_inside, [&] { builder_.emit(Prefetch{line}); });
-        }
-      });
-    }
   }
 
   const Problem& problem_;
@@ -470,11 +255,9 @@ class GroupProducts {
   std::array<std::vector<Staged>, 2> operands_;
   int full_ = 0, empty_ = 0;      // the ring's barriers
   std::vector<sym::Expr> place_;  // the block's cluster, and its rank there
-  sym::Expr group_, warp_, in_warp_;
-  std::vector<sym::Expr> in_fragment_;
+  GroupPlace own_;
   std::vector<int> sums_;
   int round_sums_ = 0;
-  bool has_result_boxes_ = false;
 };
 
 void prepare(VariantBuilder& variant, Problem& problem, Type element) {

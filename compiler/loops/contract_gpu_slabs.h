@@ -14,6 +14,9 @@ struct SlabShape {
   int64_t cluster = 1;           // tiles, one above the other, that share their columns
 
   int64_t groups() const { return slabs[0] == 1 ? 1 : 2; }  // warpgroups, which divide the rows
+  int64_t warps() const { return 4 * groups(); }
+  int64_t slabs_per_group() const { return slabs[0] / groups(); }
+  int64_t cells() const { return slabs_per_group() * slabs[1] * kSlabCells; }  // of a thread
 };
 
 // A step of k, and a slab of either side.

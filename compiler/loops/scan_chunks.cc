@@ -80,19 +80,23 @@ struct Recurrence {
 std::optional<Recurrence> as_recurrence(const plan::Kernel& kernel) {
   constexpr size_t kDeepestStep = 200;
   const Value value = kernel.outputs[0].value;
-  if (kernel.steps.size() != 1 || widened(value.type()) != value.type() ||
-      is_complex(value.type()) || value.has_reductions() || postorder(value).size() > kDeepestStep) {
+  if (kernel.steps.size() != 1 || widened(value.type()) != value.type() || is_complex(value.type()) ||
+      value.has_reductions() || postorder(value).size() > kDeepestStep) {
     return std::nullopt;
   }
   // Further outputs may follow from this step's state.
   for (const plan::Output& follower : std::span(kernel.outputs).subspan(1)) {
-    const auto looks_back = [&](Value read) { return classify_scan_read(kernel, read) > plan::ScanRead::ThisStep; };
-    if (follower.value.has_reductions() || follower.subscripts != kernel.outputs[0].subscripts || std::ranges::any_of(reads_in(follower.value), looks_back))
+    const auto looks_back = [&](Value read) {
+      return classify_scan_read(kernel, read) > plan::ScanRead::ThisStep;
+    };
+    if (follower.value.has_reductions() || follower.subscripts != kernel.outputs[0].subscripts ||
+        std::ranges::any_of(reads_in(follower.value), looks_back))
       return std::nullopt;
   }
   Values own = reads_in(value);
   std::erase_if(own, [&](Value read) { return classify_scan_read(kernel, read) == plan::ScanRead::Input; });
-  if (own.size() != 1 || own[0].id() != kernel.outputs[0].tensor || classify_scan_read(kernel, own[0]) != plan::ScanRead::PreviousStep)
+  if (own.size() != 1 || own[0].id() != kernel.outputs[0].tensor ||
+      classify_scan_read(kernel, own[0]) != plan::ScanRead::PreviousStep)
     return std::nullopt;
   for (const Op op : {Op::Add, Op::Max, Op::Min, Op::And, Op::Or, Op::Xor}) {
     const bool is_logic = op >= Op::And;
@@ -333,7 +337,8 @@ void launch_chunks(VariantBuilder& variant, const plan::Kernel& kernel, Recurren
   const int64_t group = uses_warps ? kWarp : 1;
   const int64_t width =
       uses_warps && !axis.reverse
-          ? choose_gpu_lanes(variant, touches_of(variant, step, outputs_from(step[kTerm], outputs)), {sweep.position}, sweep.position)
+          ? choose_gpu_lanes(variant, touches_of(variant, step, outputs_from(step[kTerm], outputs)),
+                             {sweep.position}, sweep.position)
           : 1;
   const int64_t unit = group * width * SweepLowering::depth_of(variant) * variant.tile(4, 1);
   const sym::Expr wanted = sym::max(

@@ -18,13 +18,14 @@ class Merger {
 
   void merge(Body& body, std::map<Key, TensorId> seen) {
     std::vector<const Scan*> scans;
- for (Statement& statement : body) {
+    for (Statement& statement : body) {
       for (Value* value : values_of(statement)) *value = redirect(*value, first_of_);
       if (auto* repeat = std::get_if<Repeat>(&statement)) merge(repeat->body, seen);
       if (const auto* scan = std::get_if<Scan>(&statement)) {
- if (std::ranges::none_of(scans, [&](const Scan* first) { return merge(*scan, *first); })) scans.push_back(scan);
- }
- const auto* definition = std::get_if<Definition>(&statement);
+        if (std::ranges::none_of(scans, [&](const Scan* first) { return merge(*scan, *first); }))
+          scans.push_back(scan);
+      }
+      const auto* definition = std::get_if<Definition>(&statement);
       if (definition == nullptr) continue;
       const Tensor& tensor = function_.tensors[definition->tensor];
       if (tensor.storage != Storage::Free) continue;
@@ -42,13 +43,15 @@ class Merger {
   bool merge(const Scan& scan, const Scan& first) {
     if (scan.definitions.size() != first.definitions.size()) return false;
     std::map<TensorId, TensorId> twins;
-    for (size_t k = 0; k < scan.definitions.size(); ++k) twins[scan.definitions[k].tensor] = first.definitions[k].tensor;
+    for (size_t k = 0; k < scan.definitions.size(); ++k)
+      twins[scan.definitions[k].tensor] = first.definitions[k].tensor;
     // Their directions need no comparing: equal reads of earlier steps have equal values.
     for (size_t k = 0; k < scan.definitions.size(); ++k) {
       Definition member = scan.definitions[k];
       member.value = redirect(member.value, twins);
       const Tensor& tensor = function_.tensors[member.tensor];
-      if (tensor.storage != Storage::Free || tensor.shape != function_.tensors[twins.at(member.tensor)].shape ||
+      if (tensor.storage != Storage::Free ||
+          tensor.shape != function_.tensors[twins.at(member.tensor)].shape ||
           canonical(member) != canonical(first.definitions[k])) {
         return false;
       }

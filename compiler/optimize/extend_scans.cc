@@ -15,7 +15,8 @@ constexpr double kFewestLanes = 256;
 constexpr double kMostCost = 32;  // the steps wait for it
 
 // The definition under the scan's indices, if it reads the scan's tensors at its own cell alone.
-std::optional<Definition> as_member(const Function& function, const Scan& scan, const Definition& definition) {
+std::optional<Definition> as_member(const Function& function, const Scan& scan,
+                                    const Definition& definition) {
   const Definition& first = scan.definitions.front();
   const std::vector<sym::Expr>& shape = function.tensors[first.tensor].shape;
   double lanes = typical(shape);
@@ -26,11 +27,13 @@ std::optional<Definition> as_member(const Function& function, const Scan& scan, 
   }
   sym::Substitution shared;
   for (size_t axis = 0; axis < shape.size(); ++axis) shared[definition.indices[axis]] = first.indices[axis];
-  const Definition member{definition.tensor, first.indices, substitute(definition.value, shared), definition.origin};
+  const Definition member{definition.tensor, first.indices, substitute(definition.value, shared),
+                          definition.origin};
   for (const Value read : reads_in(member.value)) {
     const auto source = std::ranges::find(scan.definitions, read.id(), &Definition::tensor);
     if (source == scan.definitions.end()) continue;
-    if (function.tensors[read.id()].storage == Storage::Stored || read != function.read(read.id(), source->indices))
+    if (function.tensors[read.id()].storage == Storage::Stored ||
+        read != function.read(read.id(), source->indices))
       return std::nullopt;
   }
   return member;
@@ -52,7 +55,7 @@ void extend_scans(Function& function) {
     }
     const auto* definition = std::get_if<Definition>(&statement);
     const bool may_move = latest && definition != nullptr && !updated.contains(definition->tensor);
- Scan* scan = may_move ? std::get_if<Scan>(&rewritten[*latest]) : nullptr;
+    Scan* scan = may_move ? std::get_if<Scan>(&rewritten[*latest]) : nullptr;
     if (const auto member = scan != nullptr ? as_member(function, *scan, *definition) : std::nullopt) {
       scan->definitions.push_back(*member);
       place_of[member->tensor] = *latest;
@@ -63,8 +66,5 @@ void extend_scans(Function& function) {
   }
   body = std::move(rewritten);
 }
-
-
-
 
 }  // namespace tdslc::optimize

@@ -130,7 +130,7 @@ class ChainFinder {
 
   bool split(Chain::Score& score) const {
     const auto is_mixed = [&](Value node) { return node.uses(chain_.row.index) && uses_column(node); };
-    const Value term = regrouped(score.reduction.reduction().terms[0]);
+    const Value term = regrouped(score.reduction.reduction().terms[0], {chain_.row}, {chain_.column});
     for (const Value node : postorder(term, is_mixed)) {
       if (is_mixed(node) && (node.op() == Op::Index || node.op() == Op::Read || node.op() == Op::Checked))
         return false;
@@ -143,16 +143,6 @@ class ChainFinder {
     score.term =
         replace(term, {{score.a, variable(score.a.type(), 0)}, {score.b, variable(score.b.type(), 1)}});
     return true;
-  }
-
-  // A product with the row's factors on the left and the column's on the right.
-  Value regrouped(Value term) const {
-    Value sides[2];
-    for (const Value factor : flatten(term, Op::Mul)) {
-      if (factor.uses(chain_.row.index) && uses_column(factor)) return term;
-      sides[uses_column(factor) ? 1 : 0] = times(sides[uses_column(factor) ? 1 : 0], factor);
-    }
-    return sides[0] && sides[1] ? apply(Op::Mul, {sides[0], sides[1]}) : term;
   }
 
   // Gives each reduction what takes its place, and puts in its States what `visit` makes of the new ones.

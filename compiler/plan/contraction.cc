@@ -24,17 +24,6 @@ double points(const std::vector<Axis>& axes) {
   return count;
 }
 
-// Gathers a product's factors by side, so that each side is multiplied out once.
-Value regrouped(Value term, const Contraction& roles) {
-  Value sides[2];
-  for (const Value factor : flatten(term, Op::Mul)) {
-    if (uses_any(factor, roles.m) && uses_any(factor, roles.n)) return term;
-    Value& side = sides[uses_any(factor, roles.n) ? 1 : 0];
-    side = side ? apply(Op::Mul, {side, factor}) : factor;
-  }
-  return sides[0] && sides[1] ? apply(Op::Mul, {sides[0], sides[1]}) : term;
-}
-
 // Splits the terms into operands and what combines them. Fails if a leaf has indices of both sides.
 bool split_terms(const std::vector<Value>& reductions, Contraction& roles) {
   const auto is_mixed = [&](Value node) { return uses_any(node, roles.m) && uses_any(node, roles.n); };
@@ -42,7 +31,7 @@ bool split_terms(const std::vector<Value>& reductions, Contraction& roles) {
   for (const Value reduction : reductions) {
     Contraction::Product product{reduction, reduction.reduction().terms};
     if (reduction.reduction().reducer.kind == Reducer::Kind::Sum)
-      product.terms[0] = regrouped(product.terms[0], roles);
+      product.terms[0] = regrouped(product.terms[0], roles.m, roles.n);
     terms.insert(terms.end(), product.terms.begin(), product.terms.end());
     roles.products.push_back(std::move(product));
   }
@@ -82,6 +71,16 @@ Contraction roles_between(const Kernel& kernel, Value left, Value right) {
 }
 
 }  // namespace
+
+Value regrouped(Value term, const std::vector<Axis>& left, const std::vector<Axis>& right) {
+  Value sides[2];
+  for (const Value factor : flatten(term, Op::Mul)) {
+    if (uses_any(factor, left) && uses_any(factor, right)) return term;
+    Value& side = sides[uses_any(factor, right) ? 1 : 0];
+    side = side ? apply(Op::Mul, {side, factor}) : factor;
+  }
+  return sides[0] && sides[1] ? apply(Op::Mul, {sides[0], sides[1]}) : term;
+}
 
 std::variant<Contraction, std::string> as_contraction(const Kernel& kernel) {
   if (kernel.axes.size() < 2) return "it has fewer than two parallel axes";

@@ -27,4 +27,7 @@ std::variant<Kernel, std::string> as_chain(const Kernel& kernel, const std::vect
 // The index of the kernel along which neighbouring cells of an access are neighbours in memory.
 std::optional<sym::Expr> contiguous_index(const Kernel& kernel, std::span<const tensor::Value> subscripts);
 
+// Gathers a product's factors by the side whose axes they use, so that each side is multiplied out once.
+tensor::Value regrouped(tensor::Value term, const std::vector<Axis>& left, const std::vector<Axis>& right);
+
 }  // namespace tdslc::plan

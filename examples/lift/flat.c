@@ -110,7 +110,7 @@ void stencil2(int m, int n, const real* u, real* next) {
     }
 }
 
-#define CELL(i, j, k) (((i)*ny + (j)) * nz + (k))
+#define CELL(i, j, k) (((i) * ny + (j)) * nz + (k))
 
 void stencil3(int nx, int ny, int nz, const real* u, real* next) {
   int i, j, k;

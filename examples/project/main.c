@@ -6,7 +6,8 @@
 int main(void) {
   float x[] = {-1, 2, 3}, y[3];
   int64_t shape[] = {3};
-  const DLTensor input = {.data = x, .device = {kDLCPU, 0}, .ndim = 1, .dtype = {kDLFloat, 32, 1}, .shape = shape};
+  const DLTensor input = {
+      .data = x, .device = {kDLCPU, 0}, .ndim = 1, .dtype = {kDLFloat, 32, 1}, .shape = shape};
   DLTensor output = input;
   output.data = y;
 

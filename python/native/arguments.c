@@ -33,9 +33,11 @@ PyObject* read_array(PyObject* function, const Slot* slot, PyObject* array, DLTe
   if (reader == NULL) return NULL;
   PyObject* prepare = PyTuple_GetItem(reader, 0);
   PyObject* exchange = PyTuple_GetItem(reader, 1);
-  PyObject* owner = prepare == Py_None ? Py_NewRef(array) : PyObject_CallFunctionObjArgs(prepare, array, NULL);
-  const bool is_read = owner != NULL && (exchange == Py_None ? read_capsule(slot, owner, tensor)
-                                                             : read_through_exchange(exchange, owner, tensor));
+  PyObject* owner =
+      prepare == Py_None ? Py_NewRef(array) : PyObject_CallFunctionObjArgs(prepare, array, NULL);
+  const bool is_read =
+      owner != NULL && (exchange == Py_None ? read_capsule(slot, owner, tensor)
+                                            : read_through_exchange(exchange, owner, tensor));
   if (!is_read) Py_CLEAR(owner);
   if (PyTuple_GetItem(reader, 2) == Py_True) tensor->dtype = slot->type;
   Py_DECREF(reader);
@@ -71,7 +73,8 @@ bool read_scalar(const Slot* slot, PyObject* value, tdsl_argument* argument) {
   bool suits = false;
   if (slot->kind == kBool) {
     argument->integer = PyObject_RichCompareBool(value, Py_True, Py_EQ);
-    suits = argument->integer == 1 || (argument->integer == 0 && PyObject_RichCompareBool(value, Py_False, Py_EQ) == 1);
+    suits = argument->integer == 1 ||
+            (argument->integer == 0 && PyObject_RichCompareBool(value, Py_False, Py_EQ) == 1);
   } else if (slot->kind == kSigned || slot->kind == kUnsigned) {
     suits = read_integer(slot, value, &argument->integer);
   } else {

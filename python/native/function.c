@@ -34,7 +34,8 @@ static bool raised(PyObject* result) {
 }
 
 static bool succeeded(Function* self, const Call* call, int code) {
-  return code == TDSL_OK || raised(PyObject_CallMethod((PyObject*)self, "_fail", "iy", code, call->context.message));
+  return code == TDSL_OK ||
+         raised(PyObject_CallMethod((PyObject*)self, "_fail", "iy", code, call->context.message));
 }
 
 // `like` is the keyword of that name, unless a parameter has it.
@@ -45,7 +46,9 @@ static bool bind(Function* self, PyObject* positional, PyObject* named, Call* ca
   bool takes_arrays = false;
   for (Py_ssize_t k = 0; k < self->parameters && fits; ++k) {
     const Slot* slot = &self->slots[k];
-    PyObject* value = k < given ? PyTuple_GetItem(positional, k) : unused > 0 ? PyDict_GetItem(named, slot->name) : NULL;
+    PyObject* value = k < given    ? PyTuple_GetItem(positional, k)
+                      : unused > 0 ? PyDict_GetItem(named, slot->name)
+                                   : NULL;
     if (k >= given && value != NULL) --unused;
     fits = value != NULL || slot->default_value != Py_None;
     takes_arrays = takes_arrays || is_array(slot);
@@ -53,7 +56,8 @@ static bool bind(Function* self, PyObject* positional, PyObject* named, Call* ca
   }
   if (unused == 1 && !takes_arrays && (*like = PyDict_GetItemString(named, "like")) != NULL) unused = 0;
   if (fits && unused == 0) return true;
-  return raised(PyObject_CallMethod((PyObject*)self, "_refuse_call", "OO", positional, named != NULL ? named : Py_None));
+  return raised(PyObject_CallMethod((PyObject*)self, "_refuse_call", "OO", positional,
+                                    named != NULL ? named : Py_None));
 }
 
 static bool read_slot(Function* self, Call* call, Py_ssize_t k) {
@@ -87,8 +91,8 @@ static bool find_place(Function* self, Call* call, PyObject* like) {
   PyObject* by_device = PyDict_GetItem(self->places, (PyObject*)Py_TYPE(like));
   call->place = Py_XNewRef(by_device == NULL ? NULL : PyDict_GetItem(by_device, key));
   if (call->place == NULL) {
-    call->place = PyObject_CallMethod((PyObject*)self, "_find_place", "OiiO", like, (int)call->device.device_type,
-                                      (int)call->device.device_id, key);
+    call->place = PyObject_CallMethod((PyObject*)self, "_find_place", "OiiO", like,
+                                      (int)call->device.device_type, (int)call->device.device_id, key);
   }
   Py_DECREF(key);
   return call->place != NULL;
@@ -118,7 +122,8 @@ static bool make_scratch(Call* call, size_t bytes) {
   const int64_t extent = (int64_t)bytes;
   DLTensor tensor;
   call->scratch = make_array(maker, &extent, 1);
-  if (call->scratch == NULL || exchange_of(call)->dltensor_from_py_object_no_sync(call->scratch, &tensor) != 0) {
+  if (call->scratch == NULL ||
+      exchange_of(call)->dltensor_from_py_object_no_sync(call->scratch, &tensor) != 0) {
     return false;
   }
   call->context.scratch = (char*)tensor.data + tensor.byte_offset;
@@ -127,7 +132,8 @@ static bool make_scratch(Call* call, size_t bytes) {
 }
 
 static bool make_results(Function* self, Call* call) {
-  for (Py_ssize_t k = 0; k < self->results; ++k) call->arguments[self->parameters + k].tensor.shape = call->shapes[k];
+  for (Py_ssize_t k = 0; k < self->results; ++k)
+    call->arguments[self->parameters + k].tensor.shape = call->shapes[k];
   __typeof__(tdsl_python_sizes)* sizes = PyLong_AsVoidPtr(PyTuple_GetItem(call->place, kSizes));
   size_t scratch_bytes = 0;
   if (!succeeded(self, call, sizes(&call->context, call->arguments, &scratch_bytes))) return false;
@@ -142,8 +148,8 @@ static bool make_results(Function* self, Call* call) {
 
 static bool launch(Function* self, Call* call) {
   const DLPackExchangeAPI* exchange = exchange_of(call);
-  if (exchange != NULL &&
-      exchange->current_work_stream(call->device.device_type, call->device.device_id, &call->context.stream) != 0) {
+  if (exchange != NULL && exchange->current_work_stream(call->device.device_type, call->device.device_id,
+                                                        &call->context.stream) != 0) {
     return false;
   }
   __typeof__(tdsl_python_call)* entry = PyLong_AsVoidPtr(PyTuple_GetItem(call->place, kCall));
@@ -165,7 +171,8 @@ static PyObject* run(Function* self, PyObject* positional, PyObject* named, Call
   PyObject** results = call->objects + self->parameters;
   if (self->results <= 1) return Py_NewRef(self->results == 1 ? results[0] : Py_None);
   PyObject* all = PyTuple_New(self->results);
-  for (Py_ssize_t k = 0; k < self->results && all != NULL; ++k) PyTuple_SetItem(all, k, Py_NewRef(results[k]));
+  for (Py_ssize_t k = 0; k < self->results && all != NULL; ++k)
+    PyTuple_SetItem(all, k, Py_NewRef(results[k]));
   return all;
 }
 
@@ -176,7 +183,8 @@ static PyObject* function_call(PyObject* object, PyObject* positional, PyObject*
   PyObject* objects[2 * slots + 1];
   int64_t shapes[self->results + 1][kMostAxes];
   memset(objects, 0, sizeof objects);
-  Call call = {.arguments = arguments, .objects = objects, .slots = slots, .shapes = shapes, .device = {kDLCPU, 0}};
+  Call call = {
+      .arguments = arguments, .objects = objects, .slots = slots, .shapes = shapes, .device = {kDLCPU, 0}};
   PyObject* results = run(self, positional, named, &call);
   for (Py_ssize_t k = 0; k < 2 * slots; ++k) Py_XDECREF(objects[k]);
   Py_XDECREF(call.place);
@@ -190,7 +198,8 @@ static int function_init(PyObject* object, PyObject* positional, PyObject* named
   PyObject* description = NULL;
   PyObject* places = NULL;
   Py_ssize_t results = 0;
-  if (!PyArg_ParseTuple(positional, "O!nO!", &PyTuple_Type, &description, &results, &PyDict_Type, &places)) return -1;
+  if (!PyArg_ParseTuple(positional, "O!nO!", &PyTuple_Type, &description, &results, &PyDict_Type, &places))
+    return -1;
   const Py_ssize_t count = PyTuple_Size(description);
   self->description = Py_NewRef(description);
   self->places = Py_NewRef(places);
@@ -203,7 +212,8 @@ static int function_init(PyObject* object, PyObject* positional, PyObject* named
     Slot* slot = &self->slots[k];
     int kind = 0;
     if (!PyArg_ParseTuple(PyTuple_GetItem(description, k), "UibbiOO!", &slot->name, &kind, &slot->type.code,
-                          &slot->type.bits, &slot->rank, &slot->default_value, &PyDict_Type, &slot->readers)) {
+                          &slot->type.bits, &slot->rank, &slot->default_value, &PyDict_Type,
+                          &slot->readers)) {
       return -1;
     }
     slot->kind = (Kind)kind;
@@ -227,7 +237,8 @@ static void function_dealloc(PyObject* object) {
 
 static PyType_Slot function_slots[] = {
     {Py_tp_init, function_init}, {Py_tp_call, function_call}, {Py_tp_dealloc, function_dealloc}, {0, NULL}};
-static PyType_Spec function_spec = {"tdsl._native.Function", sizeof(Function), 0, Py_TPFLAGS_BASETYPE, function_slots};
+static PyType_Spec function_spec = {"tdsl._native.Function", sizeof(Function), 0, Py_TPFLAGS_BASETYPE,
+                                    function_slots};
 
 // Gives a code and a message.
 static PyObject* take_faults(PyObject* module, PyObject* positional) {
@@ -243,7 +254,8 @@ static PyObject* take_faults(PyObject* module, PyObject* positional) {
 }
 
 static PyMethodDef methods[] = {{"take_faults", take_faults, METH_VARARGS, NULL}, {0}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tdsl._native", .m_size = -1, .m_methods = methods};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tdsl._native", .m_size = -1,
+                                 .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__native(void) {
   PyObject* module = PyModule_Create(&definition);

@@ -68,8 +68,8 @@ class _Operator:
     """Two operators: the export, and one for all of its derivatives.
 
     A derivative takes the export's arguments, then cotangents. Its path has a step for each `vjp`, with the
-    positions of the parameters to differentiate by: "/0,1/0" is vjp(vjp(f, x, w), x). Both operators exist from
-    the start, since a cached compilation may call either without tracing it.
+    positions of the parameters to differentiate by: "/0,1/0" is vjp(vjp(f, x, w), x). Both operators exist
+    from the start, since a cached compilation may call either without tracing it.
     """
 
     def __init__(self, name: str, export: Export) -> None:

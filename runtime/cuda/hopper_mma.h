@@ -42,13 +42,11 @@ constexpr int kAlongLine = 32 >> 4, kAcrossLines = 16 * 128 >> 4;
 
 // The descriptors are written as results only so that their numbers come before the accumulators'. After
 // those comes operand number `adds`.
-#define TDSL_WGMMA(columns, adds, constraint, types, flags)                                      \
-  if constexpr (Columns == columns) {                                                            \
-    TDSL_HOPPER_ASM("wgmma.mma_async.sync.aligned.m64n" #columns types " {" TDSL_NAMES_##columns \
-                    "}, %0, %1, %" #adds flags ";"                                               \
-                    : "+l"(a_description), "+l"(b_description), TDSL_CELLS_##columns(constraint) \
-                    : "n"(Adds ? 1 : 0)                                                          \
-                    : "memory");                                                                 \
+#define TDSL_WGMMA(columns, adds, constraint, types, flags)                                                \
+  if constexpr (Columns == columns) {                                                                      \
+    TDSL_HOPPER_ASM("wgmma.mma_async.sync.aligned.m64n" #columns types " {" TDSL_NAMES_##columns           \
+                    "}, %0, %1, %" #adds flags ";" : "+l"(a_description),                                  \
+                    "+l"(b_description), TDSL_CELLS_##columns(constraint) : "n"(Adds ? 1 : 0) : "memory"); \
   }
 #define TDSL_WGMMA_WIDTHS(...)    \
   TDSL_WGMMA(64, 34, __VA_ARGS__) \
@@ -91,13 +89,12 @@ __device__ TDSL_INLINE void multiply_described([[maybe_unused]] Sum* sums,
 }
 
 // With `a` in four registers, whose numbers follow the accumulators'. Operand 0 is unused.
-#define TDSL_WGMMA_OF_WORDS(columns, words, types, flags)                                        \
-  if constexpr (Columns == columns) {                                                            \
-    TDSL_HOPPER_ASM("wgmma.mma_async.sync.aligned.m64n" #columns types " {" TDSL_NAMES_##columns \
-                    "}, " words ", %1, 1, 1, 1, " flags ";"                                      \
-                    : "=l"(unused), "+l"(b_description), TDSL_CELLS_##columns("+f")              \
-                    : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3])                                 \
-                    : "memory");                                                                 \
+#define TDSL_WGMMA_OF_WORDS(columns, words, types, flags)                                              \
+  if constexpr (Columns == columns) {                                                                  \
+    TDSL_HOPPER_ASM("wgmma.mma_async.sync.aligned.m64n" #columns types " {" TDSL_NAMES_##columns       \
+                    "}, " words ", %1, 1, 1, 1, " flags ";" : "=l"(unused),                            \
+                    "+l"(b_description), TDSL_CELLS_##columns("+f") : "r"(a[0]), "r"(a[1]), "r"(a[2]), \
+                    "r"(a[3]) : "memory");                                                             \
   }
 #define TDSL_WGMMA_OF_WORDS_ANY_WIDTH(...)                        \
   TDSL_WGMMA_OF_WORDS(64, "{%34, %35, %36, %37}", __VA_ARGS__)    \
@@ -162,9 +159,8 @@ __device__ TDSL_INLINE void round_fragments([[maybe_unused]] uint32_t* words,
 #pragma unroll
   for (int i = 0; i < Cells; i += 2) {
     if constexpr (std::is_same_v<T, bf16>) {
-      TDSL_AMPERE_ASM("cvt.rn.bf16x2.f32 %0, %1, %2;"
-                      : "=r"(words[i / 2])
-                      : "f"(cells[i + 1]), "f"(cells[i]));
+      TDSL_AMPERE_ASM("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(words[i / 2]) : "f"(cells[i + 1]),
+                      "f"(cells[i]));
     } else {
       TDSL_AMPERE_ASM("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(words[i / 2]) : "f"(cells[i + 1]), "f"(cells[i]));
     }

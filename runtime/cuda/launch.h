@@ -35,7 +35,8 @@ enum class Launches : uint8_t { kInTurn, kOverlap };
 // Queues work on a stream until something fails, and keeps that error.
 class Queue {
  public:
-  explicit Queue(cudaStream_t stream, Launches launches = Launches::kInTurn) : stream_(stream), launches_(launches) {}
+  explicit Queue(cudaStream_t stream, Launches launches = Launches::kInTurn)
+      : stream_(stream), launches_(launches) {}
 
   template <class... Parameters>
   void launch(void (*kernel)(Parameters...), Grid grid, std::common_type_t<Parameters>... arguments) {
@@ -49,8 +50,12 @@ class Queue {
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks)), dim3(static_cast<unsigned>(grid.threads)),
-                                    static_cast<size_t>(grid.shared_bytes), stream_, &overlap, next_overlaps_ ? 1U : 0U};
+    const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks)),
+                                    dim3(static_cast<unsigned>(grid.threads)),
+                                    static_cast<size_t>(grid.shared_bytes),
+                                    stream_,
+                                    &overlap,
+                                    next_overlaps_ ? 1U : 0U};
     note(cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses));
 
     // The first kernel waits its turn, so the inputs are final. Code built for less than sm_90 cannot await.

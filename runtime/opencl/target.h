@@ -7,7 +7,7 @@
 
 // What a cl_command_queue and a cl_mem point to.
 struct _cl_command_queue;
-struct _cl_mem;          
+struct _cl_mem;
 
 namespace tdsl {
 

@@ -114,7 +114,9 @@ class Run(TdslcCase):
             [line for line in self.succeeds(*given, target).splitlines() if line.startswith("line")]
             for target in ("ref", "cpu")
         )
-        self.assertRegex("\n".join(reference), r"root +f32\[2, 2\] .*1 NaN, the first at \[0, 1\] \(round 4\)")
+        self.assertRegex(
+            "\n".join(reference), r"root +f32\[2, 2\] .*1 NaN, the first at \[0, 1\] \(round 4\)"
+        )
         self.assertEqual(target, reference)
 
 

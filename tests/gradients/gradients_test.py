@@ -13,7 +13,10 @@ ROWS, IMAGE, CHANNELS = "x: f32[3, 5]", "x: f32[2, 4, 5, 6]", "w: f32[4], b: f32
 # A call, and the parameters that it needs. It is differentiated by those of type f32.
 CALLS = {
     **{f"{name}(x)": ROWS for name in [*ACTIVATIONS, "softmax", "log_softmax", "log_sum_exp"]},
-    **{f"{name}(x, t)": f"{ROWS}, t: f32[3, 5]" for name in ["swiglu", "mse_loss", "l1_loss", "huber_loss", "binary_cross_entropy"]},
+    **{
+        f"{name}(x, t)": f"{ROWS}, t: f32[3, 5]"
+        for name in ["swiglu", "mse_loss", "l1_loss", "huber_loss", "binary_cross_entropy"]
+    },
     "leaky_relu(x, slope)": f"{ROWS}, slope: f32",
     "layer_norm(x, w, b)": f"{ROWS}, w: f32[5], b: f32[5]",
     "rms_norm(x, w)": f"{ROWS}, w: f32[5]",
@@ -56,14 +59,16 @@ class Gradients(unittest.TestCase):
         for call, parameters in CALLS.items():
             state = "running_mean: f32[4] = 0; running_variance: f32[4] = 1; " * ("running" in call)
             inputs = ", ".join(re.findall(r"(\w+): f32", parameters))
-            source = f"import std.nn\ndef f({parameters}) -> (y) {{ {state}y = nn.{call} }}\nexport def g = vjp(f, {inputs})"
+            source = f"import std.nn\ndef f({parameters}) -> (y) {{ {state}y = nn.{call} }}\n"
+            source += f"export def g = vjp(f, {inputs})"
             with self.subTest(call):
                 status, text = self.on_source(source, "test", "--target", "cuda-sim")
                 self.assertEqual(status, 0, text)
                 self.assertIn("agree with finite differences", text)
 
     def test_differences_find_a_slope_that_the_rules_leave_out(self):
-        source = "def f(x: f64[N]) -> (y: f64) { y = sum[i](bitcast(bitcast(x[i], u64) + 1, f64)) }\nexport def g = grad(f, x)"
+        source = "def f(x: f64[N]) -> (y: f64) { y = sum[i](bitcast(bitcast(x[i], u64) + 1, f64)) }\n"
+        source += "export def g = grad(f, x)"
         status, text = self.on_source(source, "test", "--target", "cuda-sim", "--size", "N=5")
         self.assertEqual(status, 1)
         self.assertIn("'d_x' gives the slope 0 along a random direction, but finite differences give", text)
@@ -85,8 +90,12 @@ class Gradients(unittest.TestCase):
             "def g = grad(f, x)": "'grad' needs a float of rank 0 as the first result",
             "def g = vjp(h, x)\ndef h = vjp(g, x)": "this gradient is recursive: g -> h -> g",
             "def s(x) = x\ndef g = vjp(s, x)": "takes the name of a function of tensors, which 's' is not",
-            "def e(x: f32, d_y: f32) -> (y) { y = x }\ndef g = vjp(e, x)": "needs the name 'd_y', which is taken",
-            "def e(x: f32) -> (y) { y = x; repeat t in 0..2 { y *= x } }\ndef g = grad(e, x)": "through 'repeat'",
+            "def e(x: f32, d_y: f32) -> (y) { y = x }\ndef g = vjp(e, x)": (
+                "needs the name 'd_y', which is taken"
+            ),
+            "def e(x: f32) -> (y) { y = x; repeat t in 0..2 { y *= x } }\ndef g = grad(e, x)": (
+                "through 'repeat'"
+            ),
             call % "x, 1": "this call of 'g' lacks the argument 'd_y'",
             call % "x, 1, x, x": "'g' is given too many arguments",
             call % "x, 1, f64(x)": "the parameter 'd_y' of 'g' is f32[N], but is given a tensor f64[N]",
@@ -104,7 +113,9 @@ class Gradients(unittest.TestCase):
             "recurrence_both": ("B=16,L=512,D=1024", 2),
         }
         for entry, (sizes, kernels) in cases.items():
-            _, text = tdslc("explain", BENCHMARKS, "--entry", entry, "--fix", sizes, "--target", "cuda", "--json")
+            _, text = tdslc(
+                "explain", BENCHMARKS, "--entry", entry, "--fix", sizes, "--target", "cuda", "--json"
+            )
             self.assertEqual(json.loads(text)["kernels"], kernels, entry)
 
     def test_a_convolution_has_contractions_as_gradients(self):

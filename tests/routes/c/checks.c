@@ -18,7 +18,8 @@ static void check(bool holds, const char* condition, int line) {
 }
 
 static DLTensor tensor(void* data, uint8_t code, uint8_t bits, int rank, int64_t* shape) {
-  return (DLTensor){.data = data, .device = {kDLCPU, 0}, .ndim = rank, .dtype = {code, bits, 1}, .shape = shape};
+  return (DLTensor){
+      .data = data, .device = {kDLCPU, 0}, .ndim = rank, .dtype = {code, bits, 1}, .shape = shape};
 }
 
 static void sizes_strides_and_offsets(void) {
@@ -32,7 +33,8 @@ static void sizes_strides_and_offsets(void) {
   const DLTensor y = tensor(padded, kDLFloat, 32, 2, shape), scalar = tensor(&first, kDLFloat, 32, 0, NULL);
   CHECK(entries_pad_cpu(NULL, &x, 1, 257, &y, &scalar) == TDSL_OK);
   CHECK(memcmp(padded, (float[]){1, 3, 256, 2, 4, 256}, sizeof padded) == 0 && first == 1);
-  REFUSED(entries_pad_cpu(&context, &x, 2, 0, &y, &scalar), TDSL_INVALID_ARGUMENT, "axis 1 of 'y' has extent 3");
+  REFUSED(entries_pad_cpu(&context, &x, 2, 0, &y, &scalar), TDSL_INVALID_ARGUMENT,
+          "axis 1 of 'y' has extent 3");
   REFUSED(entries_pad_cpu_sizes(&context, &x, -1, shape, NULL), TDSL_INVALID_ARGUMENT, "N would be -1");
 }
 
@@ -47,7 +49,8 @@ static void scratch_and_faults(void) {
   int32_t cells[] = {10, 20, 30}, found[2];
   uint8_t places[] = {2, 0};
   const DLTensor x = tensor(cells, kDLInt, 32, 1, (int64_t[]){3});
-  const DLTensor at = tensor(places, kDLUInt, 8, 1, (int64_t[]){2}), y = tensor(found, kDLInt, 32, 1, at.shape);
+  const DLTensor at = tensor(places, kDLUInt, 8, 1, (int64_t[]){2}),
+                 y = tensor(found, kDLInt, 32, 1, at.shape);
   CHECK(entries_twice_at_cpu_sizes(&context, &x, &at, NULL, &context.scratch_bytes) == TDSL_OK);
   CHECK(context.scratch_bytes >= sizeof cells);
   context.scratch = malloc(context.scratch_bytes);

@@ -21,7 +21,8 @@ X = np.random.default_rng(0).standard_normal((5, 37), np.float32)
 W = np.linspace(1, 2, 37, dtype=np.float32)
 
 SCALARS = """
-export def echo(a: i8, b: u64, on: bool, z: c128, h: f16 = -inf) -> (ra: i8, rb: u64, ron: bool, rz: c128, rh: f16) {
+export def echo(a: i8, b: u64, on: bool, z: c128, h: f16 = -inf)
+    -> (ra: i8, rb: u64, ron: bool, rz: c128, rh: f16) {
   ra = a; rb = b; ron = on; rz = z; rh = h
 }
 export def same(z: c64[N]) -> (y: c64[N]) { y = z }
