@@ -139,7 +139,12 @@ class KernelWriter {
   void operator()(const For& loop) {
     const std::string begin = scope_(loop.begin);
     const std::string index = scope_.bind(loop.index, scope_.is_natural(loop.begin));
-    if (loop.unrolls) out_.line("#pragma unroll");
+    // PoCL 7.1 computes wrong numbers from some unrolled loops that hold barriers.
+    bool has_barrier = false;
+    for_each_statement(loop.body, [&](const loops::Statement& inner, const loops::Parts&) {
+      has_barrier = has_barrier || std::holds_alternative<Barrier>(inner);
+    });
+    if (loop.unrolls && !has_barrier) out_.line("#pragma unroll");
     out_.open("for (long {0} = {1}; {0} < {2}; {3}) {{", index, begin, scope_(loop.end),
               loop.step == 1 ? "++" + index : index + " += " + scope_(loop.step));
     write(loop.body);
