@@ -241,10 +241,11 @@ Reader::Pointer Reader::pointer_of(const CNode& node) {
     return *binding.pointer;
   }
   if (variable_changed_by(node) >= 0) {
-    const std::optional<Pointer> old =
-        node.text.starts_with('x') ? std::optional(pointer_of(node[0])) : std::nullopt;
-    assign(node);
-    return old ? *old : pointer_of(node[0]);
+    const bool is_postfix = node.text.starts_with('x');
+    if (!is_postfix) assign(node);
+    Pointer pointer = pointer_of(node[0]);
+    if (is_postfix) assign(node);
+    return pointer;
   }
   if (node.is(Kind::Unary, "&")) return place_of(node[0]);
   if (node.is(Kind::Binary, "+") || node.is(Kind::Binary, "-")) {
