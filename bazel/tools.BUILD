@@ -8,7 +8,7 @@ alias(
 filegroup(
     name = "tdslc-clang",
     srcs = glob(
-        ["bin/tdslc-clang"],
+        ["bin/tdslc-clang"],  # buildifier: disable=constant-glob
         allow_empty = True,
     ),
 )
@@ -28,7 +28,7 @@ cc_library(
 cc_library(
     name = "cudart",
     srcs = glob(
-        ["cuda/lib/libcudart_static.a"],
+        ["cuda/lib/libcudart_static.a"],  # buildifier: disable=constant-glob
         allow_empty = True,
     ),
     hdrs = glob(

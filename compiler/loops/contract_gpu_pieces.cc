@@ -1,7 +1,7 @@
 // An f32 product on tensor cores, at f32's accuracy. A value is exactly p0 + p1 / 2^8 + p2 / 2^16, where the
 // pieces are bf16; the scales keep the pieces of a tiny value from underflowing. Six of the nine products of
 // pieces matter. An infinity, or a value next to one, has pieces that are NaN, so a last kernel works out
-// again any sum that is not finite. Pieces take 1.5 times their operands' memory, so k goes in two halves.
+// again any sum that is not finite. Pieces take 1.5 times their operands' memory.
 #include <algorithm>
 
 #include "compiler/loops/contract_gpu.h"
@@ -50,6 +50,23 @@ plan::Output place_for_sums(VariantBuilder& variant, const Problem& problem) {
           problem.states[0]};
 }
 
+// Halves need less scratch than a copy of the operands, but three more launches. A build for all sizes
+// keeps to the four launches of any other product.
+std::vector<Problem> parts_of_k(const Problem& problem) {
+  const auto halved = longest_outside_windows(problem, problem.k);
+  if (!halved || !problem.is_fixed()) return {problem};
+  const plan::Axis& whole = problem.k[*halved];
+  const int64_t aligned = *halved + 1 == problem.k.size() ? 8 : 1;
+  const sym::Expr middle = sym::ceildiv(whole.extent, 2 * aligned) * aligned;
+  if (!less(middle, whole.extent).is(1)) return {problem};
+  std::vector<Problem> halves(2, problem);
+  halves[0].k[*halved].extent = middle;
+  halves[1].k[*halved].extent = whole.extent - middle;
+  const Point moved = {{{whole.index, whole.index + middle}}};
+  for (Side& side : halves[1].sides) side.operands[0].value = at(moved, side.operands[0].value);
+  return halves;
+}
+
 }  // namespace
 
 void launch_f32_in_pieces(VariantBuilder& variant, const Problem& problem) {
@@ -65,26 +82,15 @@ void launch_f32_in_pieces(VariantBuilder& variant, const Problem& problem) {
     variant.assume(condition);
   }
 
-  const auto halved = longest_outside_windows(problem, problem.k);
-  if (!halved) return variant.decline();
-
   const plan::Output sums = place_for_sums(variant, problem);
   const Value sum = read(sums.tensor, Type::F32, sums.subscripts);
-  const plan::Axis& whole = problem.k[*halved];
-  const int64_t aligned = *halved + 1 == problem.k.size() ? 8 : 1;
-  const sym::Expr middle = sym::ceildiv(whole.extent, 2 * aligned) * aligned;
-  if (!variant.is_possible(less(middle, whole.extent))) return variant.decline();
-  variant.assume(less(middle, whole.extent));
-  for (const bool is_second : {false, true}) {
-    Problem half = problem;
-    half.k[*halved].extent = is_second ? whole.extent - middle : middle;
-    half.outputs = {sums};
-    if (is_second) half.outputs[0].value = apply(Op::Add, {sum, sums.value});
-    const Point moved = {{{whole.index, whole.index + (is_second ? middle : 0)}}};
-    for (Side& side : half.sides)
-      side.operands = pieces_of({at(moved, side.operands[0].value), side.operands[0].runs_along_k});
+  std::vector<Problem> parts = parts_of_k(problem);
+  for (Problem& part : parts) {
+    part.outputs = {sums};
+    if (&part != &parts.front()) part.outputs[0].value = apply(Op::Add, {sum, sums.value});
+    for (Side& side : part.sides) side.operands = pieces_of(side.operands[0]);
     variant.with_own_temporaries([&] {
-      launch_group_rounds(variant, half, Type::BF16,
+      launch_group_rounds(variant, part, Type::BF16,
                           {{1 / (kPieceScale * kPieceScale), {{2, 0}, {1, 1}, {0, 2}}},
                            {1 / kPieceScale, {{1, 0}, {0, 1}}},
                            {1, {{0, 0}}}});
