@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include "compiler/base/error.h"
 #include "compiler/driver/engines.h"
@@ -23,10 +25,11 @@ struct Sighting {
 
 // `local` has a type and a shape, but need have no elements.
 std::string describe_values(const Array& local, const Sighting& seen) {
-  if (element_count(local) == 0) return "empty";
+  const int64_t cells = std::reduce(local.shape.begin(), local.shape.end(), int64_t{1}, std::multiplies());
+  if (cells == 0) return "empty";
   if (local.shape.empty()) return format_number(local.type, seen.lowest);
   const Type part = part_of(local.type);
-  std::string text = seen.nans == element_count(local)
+  std::string text = seen.nans == cells
                          ? "no numbers"
                          : fmt::format("{}{} to {}", is_complex(local.type) ? "magnitudes " : "",
                                        format_number(part, seen.lowest), format_number(part, seen.highest));
