@@ -66,7 +66,9 @@ def batches(paths: list[str]) -> list[list[str]]:
 def tidy_passes(paths: list[str], flags: list[str]) -> bool:
     """Most of the time goes to library headers, so files are read together, unless their names clash."""
     included = [f"-include./{path}" for path in paths[:-1]]
-    command = ["clang-tidy", "--quiet", paths[-1], "--", *flags, *included]
+    # Several folders generate a header of one name, so a file's own comes first.
+    own = f"-isystembazel-bin/{Path(paths[-1]).parent}"
+    command = ["clang-tidy", "--quiet", paths[-1], "--", own, *flags, *included]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if len(paths) > 1 and "[clang-diagnostic-error]" in done.stdout:
         clashing = [path for path in paths if re.search(rf"{path}:.*clang-diagnostic-error", done.stdout)]
@@ -83,7 +85,7 @@ def clang_tidy() -> bool:
     if not passes("./dev", "bazel", "build", "//..."):
         return False
     groups = [group for folder in by_folder(files("*.cc")) for group in batches(folder)]
-    generated = {f"bazel-bin/{Path(path).parent}" for path in files("*.tdsl")}
+    generated = sorted({f"bazel-bin/{Path(path).parent}" for path in files("*.tdsl")})
     libraries = ["include", "include/antlr4-runtime", "targets/x86_64-linux/include"]
     (gcc,) = ENVIRONMENT.glob("lib/gcc/x86_64-conda-linux-gnu/*/crtbegin.o")
     flags = [
