@@ -31,14 +31,18 @@ class FunctionPrinter {
       : function_(function),
         facts_(function.entry_facts()),
         tensor_names_(function.tensors.size()),
-        values_(names_, [this](TensorId tensor) { return name(tensor); }, &declarations_) {}
+        values_(names_, [this](TensorId tensor) { return name(tensor); }, &declarations_) {
+    values_.name_trues = [this](int site) { return name_trues(function_.sites[site].extent); };
+  }
 
   std::string run() {
     names_.fresh(function_.name);
     name_interface();
     for (const Requirement& requirement : function_.requirements)
       line("require " + values_.print(requirement.condition));
+    const size_t start = body_.size();
     for (const Statement& statement : function_.body) print(statement);
+    body_.insert(start, definitions_of_trues_);
     Assignments last;
     for (size_t i = 0; i < result_names_.size(); ++i)
       last.emplace_back(result_names_[i], name(function_.results[i].tensor));
@@ -67,6 +71,15 @@ class FunctionPrinter {
   const std::string& name(TensorId tensor) {
     std::string& known = tensor_names_.at(tensor);
     if (known.empty()) known = names_.fresh(function_.tensors[tensor].name);
+    return known;
+  }
+
+  std::string name_trues(sym::Expr extent) {
+    std::string& known = trues_[extent];
+    if (known.empty()) {
+      known = names_.fresh("in_range");
+      definitions_of_trues_ += fmt::format("  {}: bool[{}] = true\n", known, names_.text_of(extent));
+    }
     return known;
   }
 
@@ -114,6 +127,16 @@ class FunctionPrinter {
   }
 
   void line(const std::string& text) { body_ += std::string(2 * depth_, ' ') + text + "\n"; }
+
+  void open_block(const std::string& head) {
+    line(head + " {");
+    ++depth_;
+  }
+
+  void close_block() {
+    --depth_;
+    line("}");
+  }
 
   void assign_at_once(Assignments assignments) {
     std::erase_if(assignments, [](const auto& assignment) { return assignment.first == assignment.second; });
@@ -212,28 +235,36 @@ class FunctionPrinter {
     std::vector<Value> values = update.subscripts;
     values.insert(values.end(), {update.value, update.condition});
     define_parts(values, update.ranges);
+    line(fmt::format("{} = {}", target, name(update.base)));
 
     // A range can be written only on a plain subscript. Failing that, the operands become tensors over the
-    // ranges.
+    // ranges, or else the points go one by one.
     std::vector<size_t> places;
     for (const Range& range : update.ranges) {
       places.push_back(std::ranges::find(update.subscripts, index(range.index)) - update.subscripts.begin());
     }
     const bool is_direct =
         std::ranges::is_sorted(places) && (places.empty() || places.back() < update.subscripts.size());
-    if (!is_direct) store_operands(update, values);
+    const auto is_axis = [&](const Range& range) { return as_axis(range).has_value(); };
+    const bool loops = !is_direct && !std::ranges::all_of(update.ranges, is_axis);
+    if (!is_direct && !loops) store_operands(update, values);
 
     Strings ranges;
-    for (const Range& range : update.ranges) ranges.push_back(values_.print_range(range));
+    for (const Range& range : update.ranges) {
+      ranges.push_back(values_.print_range(range));
+      if (loops) open_block("repeat " + ranges.back());
+    }
     Strings texts;
     for (const Value value : values) texts.push_back(values_.print(value));
-    for (const Range& range : update.ranges) names_.unbind(range.index);
     for (size_t i = 0; is_direct && i < places.size(); ++i) texts[places[i]] = ranges[i];
 
     const Strings subscripts(texts.begin(), texts.end() - 2);
-    line(fmt::format("{} = {}", target, name(update.base)));
     line(fmt::format("{} {} {}{}", subscripted(target, subscripts), symbol_of(update.combine),
                      texts[subscripts.size()], texts.back() == "true" ? "" : " if " + texts.back()));
+    for (const Range& range : update.ranges) {
+      names_.unbind(range.index);
+      if (loops) close_block();
+    }
   }
 
   void store_operands(const Update& update, const std::vector<Value>& values) {
@@ -263,11 +294,9 @@ class FunctionPrinter {
                      values_.print_range({axis.index, index(0), index(axis.extent)}));
       scanned_.push_back(axis.index);
     }
-    line(fmt::format("scan {} {{", fmt::join(axes, ", ")));
-    ++depth_;
+    open_block(fmt::format("scan {}", fmt::join(axes, ", ")));
     for (const Definition& definition : scan.definitions) print_kind(definition);
-    --depth_;
-    line("}");
+    close_block();
     for (const sym::Expr index : scanned_) names_.unbind(index);
     scanned_.clear();
   }
@@ -280,16 +309,14 @@ class FunctionPrinter {
     values_.forget_parts();
     for (const Value part : parts_to_name(values_of(Statement(repeat)))) values_.outline_part(part);
     const std::string range = values_.print_range(repeat.range);
-    line(fmt::format("repeat {}{} {{", range,
-                     repeat.condition.is(1) ? "" : " while " + values_.print(repeat.condition)));
-    ++depth_;
+    open_block("repeat " + range +
+               (repeat.condition.is(1) ? "" : " while " + values_.print(repeat.condition)));
     for (const Statement& statement : repeat.body) print(statement);
     Assignments next;
     for (const Repeat::Carried& carried : repeat.carried)
       next.emplace_back(name(carried.current), name(carried.next));
     assign_at_once(next);
-    --depth_;
-    line("}");
+    close_block();
     names_.unbind(repeat.range.index);
   }
 
@@ -297,7 +324,8 @@ class FunctionPrinter {
   sym::Facts facts_;
   Names names_;
   Strings tensor_names_, parameter_names_, result_names_;
-  std::string declarations_, body_;
+  std::string declarations_, definitions_of_trues_, body_;
+  std::map<sym::Expr, std::string> trues_;  // by extent
   ValuePrinter values_;
   std::vector<sym::Expr> scanned_;  // the indices of the scan being printed
   size_t depth_ = 1;

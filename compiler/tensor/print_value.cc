@@ -19,6 +19,18 @@ constexpr int kDeepest = 48;
 
 bool is_conjunction(Value value) { return value.op() == Op::And && value.type() == Type::Bool; }
 
+bool is_bare_check(Value value) {
+  return value.op() == Op::Checked && value.type() == Type::Bool && value[0].is(1);
+}
+
+// In source, `and` would skip a check that follows a false condition.
+Value with_checks_first(Value conjunction) {
+  std::vector<Value> parts = flatten(conjunction, Op::And);
+  if (std::ranges::is_partitioned(parts, is_bare_check)) return conjunction;
+  std::ranges::stable_partition(parts, is_bare_check);
+  return std::accumulate(parts.begin(), parts.end(), boolean(true), both);
+}
+
 // Guards and checks are printed from their structure, and bounds are proved from conditions on indices.
 bool can_be_named(Value value) {
   if (value.operands().empty() || value.op() == Op::Read || value.op() == Op::Reduce) return false;
@@ -190,7 +202,7 @@ ValuePrinter::Text ValuePrinter::infix_text(Value value, const char* symbol, Lev
   } else {
     right = operand_text(value[1], value[0]);
   }
-  // A check that stands alone in a condition has no text.
+  // A check whose tests are all known has no text.
   if (level == Level::And && (left.text == "true" || right.text == "true"))
     return left.text == "true" ? right : left;
   return {fmt::format("{} {} {}", left.within(groups_left ? level : tighter), symbol, right.within(tighter)),
@@ -208,7 +220,7 @@ ValuePrinter::Text ValuePrinter::operation_text(Value value) {
     case Op::FloorDiv: return infix_text(value, "//", Level::Product);
     case Op::Mod: return infix_text(value, "%", Level::Product);
     case Op::Pow: return infix_text(value, "**", Level::Power);
-    case Op::And: return is_bool ? infix_text(value, "and", Level::And) : infix_text(value, "&", Level::BitAnd);
+    case Op::And: return is_bool ? infix_text(with_checks_first(value), "and", Level::And) : infix_text(value, "&", Level::BitAnd);
     case Op::Or: return is_bool ? infix_text(value, "or", Level::Or) : infix_text(value, "|", Level::BitOr);
     case Op::Xor: return infix_text(value, "^", Level::BitXor);
     case Op::ShiftLeft: return infix_text(value, "<<", Level::Shift);
@@ -230,6 +242,7 @@ ValuePrinter::Text ValuePrinter::operation_text(Value value) {
 
 // Source has no word for a check: a subscript printed without its test of the range is checked again.
 ValuePrinter::Text ValuePrinter::checked_text(Value value) {
+  if (is_bare_check(value) && name_trues) return bare_check_text(value);
   Value test = value[1];
   while (test.op() == Op::Or) test = test[1];
   std::vector<Value> conditions = flatten(test, Op::And);
@@ -246,6 +259,14 @@ ValuePrinter::Text ValuePrinter::checked_text(Value value) {
   Text text = text_of(inner);
   known_.resize(before);
   return text;
+}
+
+// A gradient may check a subscript that it reads nothing through. It is given something to read.
+ValuePrinter::Text ValuePrinter::bare_check_text(Value value) {
+  const auto read = [&]() -> Text {
+    return {fmt::format("{}[{}]", name_trues(value.id()), print_subscript(value[2]))};
+  };
+  return guarded_text(value[1].op() == Op::Or ? negated(value[1][0]) : boolean(true), read, boolean(true));
 }
 
 std::vector<Value> ValuePrinter::open_conjuncts(Value condition) const {

@@ -39,6 +39,8 @@ class ValuePrinter {
 
   // Says where a reduction's index needs no range, as its subscripts in the term imply it.
   std::function<bool(const Range& range, Value term)> is_implied;
+  // Names a tensor of `true` with the extent that a check's site tests for.
+  std::function<std::string(int site)> name_trues;
 
  private:
   // From loosest to tightest.
@@ -77,6 +79,7 @@ class ValuePrinter {
   Text infix_text(Value value, const char* symbol, Level level);
   Text operation_text(Value value);
   Text checked_text(Value value);
+  Text bare_check_text(Value value);
   Text read_text(Value value);
   Text foreign_text(Value value);
   Text state_text(Value value);

@@ -14,12 +14,6 @@ from pathlib import Path
 from case import Case
 from run import failure
 
-# The limits in docs/gradients.md.
-UNPRINTABLE = {
-    "gradient_forms/a_sparse_product": "a scatter over a range that depends on data",
-    "gradient_forms/a_label_out_of_range": "the check of a subscript that nothing reads through",
-}
-
 
 def reprint_failure(case: Case, tdslc: str, folder: Path) -> str | None:
     for name, text in {"case.tdsl": case.source, **case.files}.items():
@@ -38,9 +32,6 @@ def main(tdslc: str, *patterns: str) -> int:
         for case in runpy.run_path(str(path))["CASES"]:
             name = f"{path.stem.removeprefix('cases_')}/{case.name}"
             if case.error_line or not any(fnmatch.fnmatch(name, pattern) for pattern in patterns or ["*"]):
-                continue
-            if name in UNPRINTABLE:
-                print(f"SKIPPED {name}: the printer cannot write {UNPRINTABLE[name]}")
                 continue
             with tempfile.TemporaryDirectory() as folder:
                 problem = reprint_failure(case, str(Path(tdslc).absolute()), Path(folder))
