@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
+#include <unordered_set>
 
 namespace tdslc::emit {
 
@@ -27,6 +29,15 @@ constexpr std::string_view kTaken =
     " alloca std tdsl xsimd size_t int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t"
     " threadIdx blockIdx blockDim gridDim warpSize ";
 
+bool is_reserved(std::string_view name) {
+  static const auto reserved = [] {
+    std::unordered_set<std::string_view> words;
+    for (const auto word : std::views::split(kTaken, ' ')) words.emplace(word.begin(), word.end());
+    return words;
+  }();
+  return reserved.contains(name);
+}
+
 bool is_ascii_word(unsigned char c) { return c < 0x80 && (std::isalnum(c) != 0 || c == '_'); }
 
 // Macros are in capitals, and a user's headers may define any, but hardly one of one or two letters.
@@ -49,7 +60,7 @@ std::string cpp_name(std::string_view name) {
   }
   if (spelled.empty() || spelled[0] == '_' || std::isdigit(static_cast<unsigned char>(spelled[0])) != 0)
     spelled.insert(0, "v");
-  const bool is_taken = kTaken.find(" " + spelled + " ") != std::string_view::npos || may_be_a_macro(spelled);
+  const bool is_taken = is_reserved(spelled) || may_be_a_macro(spelled);
   return is_taken && !spelled.ends_with('_') ? spelled + "_" : spelled;
 }
 

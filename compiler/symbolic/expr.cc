@@ -15,18 +15,26 @@ using Kind = Atom::Kind;
 Expr operation(Kind kind, Expr left, Expr right) { return ExprNode::of_atom({kind, "", 0, left, right}); }
 
 void append_scaled(std::vector<Term>& terms, Expr expr, int64_t scale) {
+  if (scale == 0) return;
   for (const Term& term : expr.terms()) terms.push_back({exact_mul(term.coefficient, scale), term.factors});
 }
 
 // a + scale * b, without recombining.
 Expr plain_sum(Expr a, Expr b, int64_t scale) {
-  std::vector<Term> terms(a.terms().begin(), a.terms().end());
+  if (b == Expr()) return a;
+  if (a == Expr() && scale == 1) return b;
+  const int64_t constant = exact_add(a.constant_term(), exact_mul(b.constant_term(), scale));
+  if (a.constant() && b.constant()) return constant;
+  std::vector<Term> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  append_scaled(terms, a, 1);
   append_scaled(terms, b, scale);
-  return ExprNode::of_sum(std::move(terms),
-                          exact_add(a.constant_term(), exact_mul(b.constant_term(), scale)));
+  return ExprNode::of_sum(std::move(terms), constant);
 }
 
 Expr plain_product(Expr a, Expr b) {
+  if (a.constant()) return plain_sum(Expr(), b, a.constant_term());
+  if (b.constant()) return plain_sum(Expr(), a, b.constant_term());
   std::vector<Term> terms;
   append_scaled(terms, a, b.constant_term());
   append_scaled(terms, b, a.constant_term());

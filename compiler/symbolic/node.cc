@@ -1,10 +1,12 @@
 #include "compiler/symbolic/node.h"
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <limits>
-#include <unordered_set>
+#include <utility>
 
+#include "compiler/base/flat_table.h"
 #include "compiler/symbolic/integers.h"
 
 namespace tdslc::sym {
@@ -17,27 +19,21 @@ size_t mix(size_t seed, size_t value) {
   return mixed ^ (mixed >> 29);
 }
 
-struct NodeHash {
-  size_t operator()(const ExprNode* node) const { return node->hash; }
-};
-
-struct NodeEqual {
-  bool operator()(const ExprNode* a, const ExprNode* b) const {
-    if (a->atom.has_value() != b->atom.has_value()) return false;
-    if (a->atom) {
-      return a->atom->kind == b->atom->kind && a->atom->id == b->atom->id && a->atom->left == b->atom->left &&
-             a->atom->right == b->atom->right;
-    }
-    return a->constant == b->constant &&
-           std::ranges::equal(a->terms, b->terms, [](const Term& x, const Term& y) {
-             return x.coefficient == y.coefficient && x.factors == y.factors;
-           });
+bool are_equal(const ExprNode* a, const ExprNode* b) {
+  if (a->atom.has_value() != b->atom.has_value()) return false;
+  if (a->atom) {
+    return a->atom->kind == b->atom->kind && a->atom->id == b->atom->id && a->atom->left == b->atom->left &&
+           a->atom->right == b->atom->right;
   }
-};
+  return a->constant == b->constant &&
+         std::ranges::equal(a->terms, b->terms, [](const Term& x, const Term& y) {
+           return x.coefficient == y.coefficient && x.factors == y.factors;
+         });
+}
 
 struct Table {
   std::deque<ExprNode> nodes;
-  std::unordered_set<const ExprNode*, NodeHash, NodeEqual> known;
+  FlatTable<const ExprNode*> known;
   int64_t variables = 0;
 };
 
@@ -48,13 +44,14 @@ Table& table() {
 }
 
 const ExprNode* find(const ExprNode& node) {
-  const auto found = table().known.find(&node);
-  return found == table().known.end() ? nullptr : *found;
+  const auto* found =
+      table().known.find(node.hash, [&](const ExprNode* each) { return are_equal(each, &node); });
+  return found == nullptr ? nullptr : *found;
 }
 
 ExprNode& store(ExprNode node) {
   ExprNode& stored = table().nodes.emplace_back(std::move(node));
-  table().known.insert(&stored);
+  table().known.add(stored.hash, &stored);
   return stored;
 }
 
@@ -72,17 +69,11 @@ void sort_variables(ExprNode& node) {
 void merge_like_terms(std::vector<Term>& terms) {
   std::ranges::sort(terms,
                     [](const Term& a, const Term& b) { return compare_factors(a.factors, b.factors) < 0; });
-  std::vector<Term> merged;
-  merged.reserve(terms.size());
-  for (Term& term : terms) {
-    if (!merged.empty() && merged.back().factors == term.factors) {
-      merged.back().coefficient = exact_add(merged.back().coefficient, term.coefficient);
-    } else {
-      merged.push_back(std::move(term));
-    }
+  for (size_t k = 1; k < terms.size(); ++k) {
+    if (terms[k - 1].factors != terms[k].factors) continue;
+    terms[k].coefficient = exact_add(std::exchange(terms[k - 1].coefficient, 0), terms[k].coefficient);
   }
-  std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
-  terms = std::move(merged);
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
 }
 
 bool is_variable_kind(Atom::Kind kind) { return kind == Atom::Kind::Size || kind == Atom::Kind::Index; }
@@ -157,7 +148,12 @@ Expr::Expr() {
   node_ = zero;
 }
 
-Expr::Expr(int64_t constant) : node_(ExprNode::of_sum({}, constant).node_) {}
+Expr::Expr(int64_t constant) {
+  static std::array<const ExprNode*, 1024> recent{};
+  const ExprNode*& known = recent[static_cast<size_t>(constant) % recent.size()];
+  if (known == nullptr || known->constant != constant) known = ExprNode::of_sum({}, constant).node_;
+  node_ = known;
+}
 
 Expr Expr::new_index(std::string name) { return new_variable(Atom::Kind::Index, std::move(name)); }
 Expr Expr::new_size(std::string name) { return new_variable(Atom::Kind::Size, std::move(name)); }
@@ -185,7 +181,7 @@ size_t Expr::hash() const { return node_->hash; }
 
 std::strong_ordering Expr::operator<=>(const Expr& other) const {
   if (node_ == other.node_) return std::strong_ordering::equal;
-  if (atom() != nullptr && other.atom() != nullptr) return compare_atoms(*atom(), *other.atom());
+  if (node_->atom && other.node_->atom) return compare_atoms(*node_->atom, *other.node_->atom);
   const std::vector<Term>& a = node_->terms;
   const std::vector<Term>& b = other.node_->terms;
   if (a.size() != b.size()) return a.size() <=> b.size();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/base/flat_table.h"
 #include "compiler/symbolic/linear.h"
 #include "compiler/symbolic/polynomial.h"
 
@@ -279,11 +280,26 @@ class Prover {
 }  // namespace
 
 bool refutes(const std::vector<Constraint>& constraints) {
+  // A kernel's variants ask many of the same questions.
+  static auto& answers = *new FlatTable<std::pair<std::vector<Constraint>, bool>>;
+  size_t hash = 0;
+  for (const Constraint& each : constraints) hash = 31 * hash + each.expr.hash();
+  const auto is_alike = [](const Constraint& a, const Constraint& b) {
+    return a.expr == b.expr && a.is_equality == b.is_equality;
+  };
+  const auto is_same = [&](const auto& each) {
+    return std::ranges::equal(each.first, constraints, is_alike);
+  };
+  if (const auto* known = answers.find(hash, is_same)) return known->second;
+
+  bool answer = false;
   try {
-    return Prover().refutes(constraints);
+    answer = Prover().refutes(constraints);
   } catch (const Overflow&) {
-    return false;
+    answer = false;
   }
+  answers.add(hash, {constraints, answer});
+  return answer;
 }
 
 std::vector<Constraint> take_connected(std::vector<Constraint>& from, Expr expr) {

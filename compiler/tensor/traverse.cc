@@ -1,7 +1,11 @@
 #include "compiler/tensor/traverse.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <unordered_set>
+
+#include "compiler/base/flat_table.h"
 
 namespace tdslc::tensor {
 namespace {
@@ -61,6 +65,12 @@ std::optional<bool> decide_comparison(const sym::Facts& facts, Op op, sym::Expr 
   return std::nullopt;
 }
 
+// Goes by the node's address, so that a look-up need not touch the node.
+size_t hash_of(Value value) {
+  const uint64_t mixed = std::bit_cast<uintptr_t>(value) * 0x9e3779b97f4a7c15ULL;
+  return mixed ^ (mixed >> 32);
+}
+
 bool is_logic(Value value) { return value.op() == Op::And || value.op() == Op::Or || value.op() == Op::Not; }
 
 }  // namespace
@@ -71,8 +81,11 @@ std::vector<Value> postorder(std::span<const Value> roots, const std::function<b
     std::span<const Value> unseen;
   };
   std::vector<Value> order;
-  std::unordered_set<Value> seen;
-  std::vector<Visit> stack = {{Value(), roots}};
+  FlatTable<Value> seen;
+  std::vector<Visit> stack;
+  order.reserve(16);
+  stack.reserve(16);
+  stack.push_back({Value(), roots});
   while (true) {
     Visit& top = stack.back();
     if (top.unseen.empty()) {
@@ -83,13 +96,15 @@ std::vector<Value> postorder(std::span<const Value> roots, const std::function<b
     }
     const Value next = top.unseen.front();
     top.unseen = top.unseen.subspan(1);
-    if (next && seen.insert(next).second) {
+    if (next && seen.find(hash_of(next), [&](Value each) { return each == next; }) == nullptr) {
+      seen.add(hash_of(next), next);
       stack.push_back({next, !enter || enter(next) ? next.operands() : std::span<const Value>()});
     }
   }
 }
 
 std::vector<Value> postorder(Value root, const std::function<bool(Value)>& enter) {
+  if (root && !enter && root.operands().empty()) return {root};
   return postorder(std::span(&root, 1), enter);
 }
 
@@ -101,22 +116,26 @@ std::vector<Value> reads_in(Value root) {
 
 std::vector<Value> rewrite(std::span<const Value> roots, const std::function<Value(Value)>& rule,
                            const std::function<Value(Value)>& shortcut) {
-  std::unordered_map<Value, Value> results;
+  FlatTable<std::pair<Value, Value>> results;
+  const auto result_of = [&](Value value) {
+    const auto* found = results.find(hash_of(value), [&](const auto& each) { return each.first == value; });
+    return found == nullptr ? Value() : found->second;
+  };
   const auto enter = [&](Value value) {
     const Value result = shortcut ? shortcut(value) : Value();
-    if (result) results[value] = result;
+    if (result) results.add(hash_of(value), {value, result});
     return !result;
   };
   const auto results_of = [&](std::span<const Value> values) {
     std::vector<Value> mapped;
     mapped.reserve(values.size());
-    for (const Value value : values) mapped.push_back(value ? results.at(value) : value);
+    for (const Value value : values) mapped.push_back(result_of(value));
     return mapped;
   };
   for (const Value value : postorder(roots, enter)) {
-    if (results.contains(value)) continue;
+    if (result_of(value)) continue;
     const Value rebuilt = with_operands(value, results_of(value.operands()));
-    results[value] = rule ? rule(rebuilt) : rebuilt;
+    results.add(hash_of(value), {value, rule ? rule(rebuilt) : rebuilt});
   }
   return results_of(roots);
 }

@@ -4,9 +4,9 @@
 #include <array>
 #include <bit>
 #include <deque>
-#include <unordered_set>
 
 #include "compiler/base/error.h"
+#include "compiler/base/flat_table.h"
 #include "compiler/tensor/node.h"
 
 namespace tdslc::tensor {
@@ -42,22 +42,16 @@ size_t hash_of(const Node& node) {
   return hash;
 }
 
-struct NodeHash {
-  size_t operator()(const Node* node) const { return node->hash; }
-};
-
-struct NodeEqual {
-  bool operator()(const Node* a, const Node* b) const {
-    return a->op == b->op && a->type == b->type && a->operands == b->operands && a->id == b->id &&
-           a->index == b->index && bits_of(a->constant) == bits_of(b->constant) &&
-           (!a->reduction ||
-            (a->reduction->reducer == b->reduction->reducer && a->reduction->ranges == b->reduction->ranges));
-  }
-};
+bool are_equal(const Node* a, const Node* b) {
+  return a->op == b->op && a->type == b->type && a->operands == b->operands && a->id == b->id &&
+         a->index == b->index && bits_of(a->constant) == bits_of(b->constant) &&
+         (!a->reduction ||
+          (a->reduction->reducer == b->reduction->reducer && a->reduction->ranges == b->reduction->ranges));
+}
 
 struct Table {
   std::deque<Node> nodes;
-  std::unordered_set<const Node*, NodeHash, NodeEqual> known;
+  FlatTable<const Node*> known;
 };
 
 // Never destroyed, so that values outlive every static object.
@@ -105,7 +99,8 @@ Value Node::intern(Node node) {
     throw InternalError("an operand of " + std::string(name_of(node.op)) + " is missing");
   }
   node.hash = hash_of(node);
-  if (const auto found = table().known.find(&node); found != table().known.end()) return Value(**found);
+  const auto is_same = [&](const Node* known) { return are_equal(known, &node); };
+  if (const Node* const* found = table().known.find(node.hash, is_same)) return Value(**found);
 
   node.free_indices = free_indices_of(node);
   node.has_reads = node.op == Op::Read || std::ranges::any_of(node.operands, &Value::has_reads);
@@ -115,7 +110,7 @@ Value Node::intern(Node node) {
   node.has_variables = node.op == Op::Variable || std::ranges::any_of(node.operands, &Value::has_variables);
   node.age = table().nodes.size() + 1;
   const Node& stored = table().nodes.emplace_back(std::move(node));
-  table().known.insert(&stored);
+  table().known.add(stored.hash, &stored);
   return Value(stored);
 }
 
