@@ -73,7 +73,7 @@ class KernelWriter {
       out_.line("tdsl::await_previous_kernel();");
     }
     write(kernel_.body);
-    if (streams_) out_.line("tdsl::stream_fence();");
+    if (streams_ && !is_gpu_) out_.line("tdsl::stream_fence();");
     out_.close();
     return parameters_;
   }

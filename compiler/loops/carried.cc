@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/loops/families.h"
+#include "compiler/loops/reduce_gpu.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops {
@@ -10,12 +11,6 @@ namespace tdslc::loops {
 using namespace tensor;
 
 namespace {
-
-constexpr int64_t kMostCarriedBytes = 16;  // for each column
-
-bool is_plane(const Rows& rows) {
-  return rows.axes.size() == 1 && rows.inner.size() == 1 && rows.has_one_length();
-}
 
 bool can_carry(const plan::Kernel& rows, const plan::Kernel& columns) {
   return rows.family == plan::Family::Reduce && rows.runs_along_inner &&
@@ -26,7 +21,7 @@ bool can_carry(const plan::Kernel& rows, const plan::Kernel& columns) {
 }  // namespace
 
 std::optional<Folds> folds_at_cell(const Rows& rows, const Rows& columns) {
-  if (!is_plane(rows) || !is_plane(columns) || rows.axes[0].extent != columns.inner[0].extent ||
+  if (!rows.is_plane() || !columns.is_plane() || rows.axes[0].extent != columns.inner[0].extent ||
       rows.inner[0].extent != columns.axes[0].extent ||
       bytes_of_states(columns.passes[0].folds) > kMostCarriedBytes) {
     return std::nullopt;
@@ -81,11 +76,16 @@ Rows merging_blocks(VariantBuilder& variant, const Rows& columns, sym::Expr bloc
 
 void lower_carried(ChoiceBuilder& choice, const plan::Kernel& rows, const plan::Kernel& columns) {
   if ((choice.is_gpu() && !choice.is_cuda()) || !can_carry(rows, columns)) return;
-  choice.add(ChoiceBuilder::Strides::Contiguous, [&](VariantBuilder& variant) {
-    const Rows along = rows_of(variant, rows);
-    variant.cover(columns);
-    (choice.is_gpu() ? launch_carried_gpu : launch_carried_cpu)(variant, along, rows_of(variant, columns));
-  });
+  const auto add = [&](auto launch, auto... arguments) {
+    choice.add(ChoiceBuilder::Strides::Contiguous, [&](VariantBuilder& variant) {
+      const Rows along = rows_of(variant, rows);
+      variant.cover(columns);
+      launch(variant, along, rows_of(variant, columns), arguments...);
+    });
+  };
+  if (!choice.is_gpu()) return add(launch_carried_cpu);
+  using enum gpu::Keeping;
+  for (const gpu::Keeping keeping : {Staged, Aligned, Peeled, Cluster}) add(gpu::launch_carried, keeping);
 }
 
 }  // namespace tdslc::loops

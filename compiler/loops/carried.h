@@ -9,6 +9,8 @@
 
 namespace tdslc::loops {
 
+constexpr int64_t kMostCarriedBytes = 16;  // of states, for each column
+
 // The columns' terms at a cell of the rows, with the values that the rows have just worked out in place of
 // reads. Nothing, if they need those of another cell, have no memory in common, or have large states.
 std::optional<Folds> folds_at_cell(const Rows& rows, const Rows& columns);
@@ -18,6 +20,5 @@ Rows merging_blocks(VariantBuilder& variant, const Rows& columns, sym::Expr bloc
                     std::vector<tensor::TensorId>& partials);
 
 void launch_carried_cpu(VariantBuilder& variant, const Rows& rows, const Rows& columns);
-void launch_carried_gpu(VariantBuilder& variant, const Rows& rows, const Rows& columns);
 
 }  // namespace tdslc::loops

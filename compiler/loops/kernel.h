@@ -78,7 +78,7 @@ struct Load {
 struct Store {
   Access to;
   Value value;
-  Value streams = tensor::boolean(false);  // CPU: a scalar that says to bypass the cache
+  Value streams = tensor::boolean(false);  // a scalar, constant on a GPU, that says to spare the cache
 };
 // GPU: combines a value into memory atomically, lane after lane.
 struct Accumulate {

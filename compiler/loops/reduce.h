@@ -50,6 +50,7 @@ struct Rows {
   Values terms() const;
   std::vector<Touch> touches(VariantBuilder& variant) const;
   bool has_one_length() const;  // made of sizes
+  bool is_plane() const { return axes.size() == 1 && inner.size() == 1 && has_one_length(); }
   // The one row at a point of the axes. Its bounds are evaluated.
   Rows at(Builder& builder, Point row) const;
   std::string describe() const;

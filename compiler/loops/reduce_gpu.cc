@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "compiler/loops/reduce_gpu_staging.h"
 #include "compiler/optimize/cost.h"
 #include "compiler/tensor/traverse.h"
 
@@ -152,8 +153,13 @@ int64_t choose_jam(VariantBuilder& variant, const Rows& rows, const RowSchedule&
                                                                          : 2;
   const int64_t count =
       variant.tile(variant.tuned("rows_at_once", usual, {1, 2, 4, 8}), std::min<int64_t>(usual, 2));
-  const Value has_enough =
-      at_most(variant.tile(1024, schedule.peeled ? schedule.lanes : 2) * count, rows.axes.back().extent);
+  // Where the rows turn out to be few, jamming them is still better than the variants that follow.
+  const sym::Expr height = rows.axes.back().extent;
+  const int64_t alike = schedule.peeled ? schedule.lanes : 1;
+  const Value has_enough = height.constant()
+                               ? at_most(variant.tile(1024, std::max<int64_t>(alike, 2)) * count, height)
+                           : schedule.peeled ? at_most(alike, height)
+                                             : tensor::boolean(true);
   if (count == 1 || !variant.is_possible(has_enough)) return 1;
   variant.assume(has_enough);
   return count;
@@ -161,8 +167,8 @@ int64_t choose_jam(VariantBuilder& variant, const Rows& rows, const RowSchedule&
 
 void launch_jammed(VariantBuilder& variant, const Rows& rows, RowSchedule schedule, const std::string& role) {
   const int64_t count = choose_jam(variant, rows, schedule);
-  // What such rows share is misaligned, and takes more registers to load.
-  if (count > 1 && schedule.peeled && !schedule.keeps_row)
+  // Misaligned loads take more registers, and so do addresses that are not known in advance.
+  if (count > 1 && (schedule.peeled || !schedule.group.constant()) && !schedule.keeps_row)
     schedule.depth = std::min<int64_t>(schedule.depth, 2);
   // Rows that are peeled together must start alike.
   launch_rows(variant, count == 1 ? rows : jammed(rows, count, schedule.peeled ? schedule.lanes : 1),
@@ -192,35 +198,93 @@ RowSchedule keep(VariantBuilder& variant, const Rows& rows, RowSchedule schedule
 
 bool can_keep(const Rows& rows) { return rows.has_one_length() && !is_large(rows.terms()); }
 
-int64_t kept_vectors(const VariantBuilder& variant, const RowSchedule& schedule) {
-  return std::min(variant.tuned("row_values", kValuesInRegisters, {16, 64}) / schedule.lanes,
-                  2 * kMostKeptVectors) /
-         (schedule.lanes <= 2 ? 2 : 1);
+int64_t kept_vectors(int64_t values, int64_t lanes) {
+  return std::max<int64_t>(std::min(values / lanes, 2 * kMostKeptVectors) / (lanes <= 2 ? 2 : 1), 1);
 }
 
-void launch_kept_rows(VariantBuilder& variant, const Rows& rows, Starts starts) {
-  if (!can_keep(rows)) return variant.decline();
-  const RowSchedule schedule = choose_vectors(variant, rows, true, starts);
-  launch_jammed(variant, rows, keep(variant, rows, schedule, kept_vectors(variant, schedule)), "");
+int64_t choose_kept_values(const VariantBuilder& variant) {
+  return variant.tuned("row_values", kValuesInRegisters, {16, 64});
 }
 
-// Rows that are too long for one block's registers.
-void launch_clusters(VariantBuilder& variant, const Rows& rows) {
-  if (!can_keep(rows) || !variant.is_cuda()) return variant.decline();
+// That a row has no aligned vectors worth having. Where its length is known, half a vector is.
+void assume_misaligned(VariantBuilder& variant, sym::Expr length, int64_t lanes) {
+  variant.assume(less(0, sym::mod(length, length.constant() ? std::max<int64_t>(lanes / 2, 1) : lanes)));
+}
+
+RowSchedule stage(VariantBuilder& variant, const Rows& rows, int64_t values) {
+  constexpr int64_t kMostLanes = 8;
+  const std::vector<Touch> runs = runs_of(variant, rows);
+  const int64_t threads = variant.tile(128, 64);
+  RowSchedule schedule{.threads = threads, .most_threads = threads, .keeps_row = true, .merges_often = true};
+  schedule.staged_lanes = kMostLanes;
+  for (const Touch& run : runs) schedule.staged_lanes = aligned_elements(run.type, schedule.staged_lanes);
+  if (!variant.is_cuda() || runs.empty() || runs.size() > 8 || schedule.staged_lanes < 4) variant.decline();
+  schedule.staged_values = variant.tile(runs.size() <= 4 ? 16 : 8, kMostLanes);  // 32 KB a block at most
+
+  const sym::Expr length = count_points(rows.inner);
+  schedule.depth =
+      variant.tile(std::min({values, schedule.staged_values, int64_t{length.constant() ? 16 : 8}}), 2);
+  variant.assume_at_most(variant.tile(1024, 4), count_points(rows.axes));
+  variant.assume_at_most(
+      length, std::min<int64_t>(threads / kMostLanes * schedule.depth, 16 * schedule.staged_lanes) - 1);
+  assume_misaligned(variant, length, schedule.staged_lanes);
+  schedule.group = variant.define_power_of_two("group", sym::ceildiv(length, schedule.depth));
+  schedule.depth = sym::ceildiv(length, schedule.group).constant().value_or(schedule.depth);
+  return schedule;
+}
+
+// For rows that are longer than one block's registers hold.
+RowSchedule share_in_cluster(VariantBuilder& variant, const Rows& rows, int64_t values) {
+  if (!variant.is_cuda()) variant.decline();
   variant.assume_compute_capability(90);
   RowSchedule schedule = choose_vectors(variant, rows, true, Starts::Either);
-  const int64_t depth = kept_vectors(variant, schedule);
-  const sym::Expr length = count_points(rows.inner);
-  variant.assume_at_most(variant.tile(kLargestGroup * depth, 128) * schedule.lanes + 1, length);
+  const int64_t vectors = variant.tile(kLargestGroup * kept_vectors(values, schedule.lanes), 128);
+  variant.assume_at_most(vectors * schedule.lanes + 1, count_points(rows.inner));
   schedule.is_cluster = true;
   schedule.pieces = variant.tile(variant.tuned("cluster_blocks", 8, {2, 4}), 4);
-  schedule = keep(variant, rows, schedule, depth);
+  return schedule;
+}
+
+RowSchedule keep_in_pieces(VariantBuilder& variant, const Rows& rows, int64_t values) {
+  RowSchedule schedule = choose_vectors(variant, rows, true, Starts::Either);
+  if (!schedule.peeled || schedule.lanes < 8 || schedule.lanes > values) variant.decline();
+  const sym::Expr length = count_points(rows.inner);
+  assume_misaligned(variant, length, schedule.lanes);
+  schedule.keeps_row = true;
+  schedule.depth = variant.tile(kept_vectors(values, schedule.lanes), 2);
+  const int64_t threads = variant.tile(kColumnThreads, 64);
+  schedule.pieces = variant.define(
+      "pieces", sym::max(sym::ceildiv(sym::floordiv(length, schedule.lanes), threads * schedule.depth), 1));
+  choose_group(variant, rows, threads, schedule);
+  return schedule;
+}
+
+void launch_kept_rows(VariantBuilder& variant, const Rows& rows, Keeping keeping) {
+  RowSchedule schedule = keep_rows(variant, rows, keeping, choose_kept_values(variant));
+  if (variant.is_declined()) return;
+  if (keeping == Keeping::Staged) return launch_rows(variant, rows, schedule, "staged");
+  if (keeping != Keeping::Cluster) return launch_jammed(variant, rows, schedule, "");
   // While a cluster merges and stores, memory would be idle.
   const int64_t ahead = variant.tuned("cluster_threads_ahead", 512, {0, 256, 1024});
   if (!rows.axes.empty())
     schedule.ahead = variant.define(
         "ahead", sym::floordiv(variant.program().processors * ahead, schedule.group * schedule.pieces));
   launch_rows(variant, rows, schedule, "cluster");
+}
+
+// Rows that are too long for a cluster's registers too. So few are under way at once that later sweeps find
+// them in the level 2 cache.
+void launch_streaming_clusters(VariantBuilder& variant, const Rows& rows) {
+  if (!rows.has_one_length()) return variant.decline();
+  const int64_t values = choose_kept_values(variant);
+  RowSchedule schedule = share_in_cluster(variant, rows, values);
+  const int64_t kept = variant.tile(kLargestGroup * kept_vectors(values, schedule.lanes), 128);
+  variant.assume_at_most(schedule.pieces * kept * schedule.lanes + 1, count_points(rows.inner));
+  variant.assume_at_most(variant.tile(32, 2), count_points(rows.axes));
+  if (variant.is_declined()) return;
+  schedule.threads = schedule.group = schedule.most_threads =
+      variant.tile(variant.tuned("cluster_threads", kLargestGroup, {256, 1024}), 64);
+  launch_rows(variant, rows, schedule, "cluster_streaming");
 }
 
 void launch_pieces(VariantBuilder& variant, const Rows& rows, bool along_inner) {
@@ -239,8 +303,8 @@ void launch_pieces(VariantBuilder& variant, const Rows& rows, bool along_inner) 
   }
 
   // One wave of blocks, or so many that the last wave hardly matters.
-  const sym::Expr wanted =
-      variant.program().processors * variant.tuned("piece_blocks", along_inner ? 4 : 16, {4, 8, 16, 32});
+  const sym::Expr wanted = variant.program().processors *
+                           variant.tuned("piece_blocks", along_inner ? 4 : 16, {2, 3, 4, 6, 8, 16, 32});
   const sym::Expr of_a_piece =
       sym::ceildiv(count_points(rows.axes), along_inner ? 1 : width * schedule.lanes);
   const sym::Expr most = sym::floordiv(count_vectors(rows, schedule), threads / width * schedule.depth * 2);
@@ -270,11 +334,19 @@ plan::Kernel without_axis(plan::Kernel kernel, sym::Expr index) {
 
 }  // namespace
 
-RowSchedule keep_rows(VariantBuilder& variant, const Rows& rows, int64_t values) {
-  RowSchedule schedule;
-  if (!can_keep(rows) || !can_vectorize(all_values(rows), rows.inner.back().index)) variant.decline();
-  schedule.lanes = choose_gpu_lanes(variant, rows.touches(variant), all_axes(rows), rows.inner.back());
-  return keep(variant, rows, schedule, std::max<int64_t>(values / schedule.lanes, 1));
+RowSchedule keep_rows(VariantBuilder& variant, const Rows& rows, Keeping keeping, int64_t values) {
+  if (!can_keep(rows)) {
+    variant.decline();
+    return {};
+  }
+  if (keeping == Keeping::Staged) return stage(variant, rows, values);
+  if (keeping == Keeping::Pieces) return keep_in_pieces(variant, rows, values);
+  const RowSchedule schedule =
+      keeping == Keeping::Cluster
+          ? share_in_cluster(variant, rows, values)
+          : choose_vectors(variant, rows, true,
+                           keeping == Keeping::Aligned ? Starts::Aligned : Starts::Anywhere);
+  return keep(variant, rows, schedule, kept_vectors(values, schedule.lanes));
 }
 
 void launch_shared_columns(VariantBuilder& variant, const Rows& rows, const std::string& role) {
@@ -293,7 +365,7 @@ void launch_small(VariantBuilder& variant, const Rows& rows, bool along_inner, c
     share_columns(variant, rows, variant.tuned("small_column_threads", 4, {2, 8}), schedule);
     return launch_rows(variant, rows, schedule, role);
   }
-  schedule = keep(variant, rows, schedule, kept_vectors(variant, schedule));
+  schedule = keep(variant, rows, schedule, kept_vectors(choose_kept_values(variant), schedule.lanes));
   const bool has_many = variant.is_possible(at_most(variant.tile(2048, 8), count_points(rows.axes)));
   const int64_t count = variant.tuned("small_rows_at_once", has_many ? 2 : 1, {1, 2, 4});
   launch_rows(variant, count == 1 ? rows : jammed(rows, count, schedule.peeled ? schedule.lanes : 1),
@@ -330,10 +402,12 @@ void lower_reduce_gpu(ChoiceBuilder& choice, const plan::Kernel& kernel) {
   // What a contraction leaves is thin, and not worth the code of every variant.
   if (!kernel.contraction) {
     if (along_inner && sweeps_again) {
-      add(Contiguous, gpu::launch_kept_rows, Starts::Aligned);
-      add(Contiguous, gpu::launch_kept_rows, Starts::Anywhere);
-      add(Contiguous, gpu::launch_clusters);
+      using enum gpu::Keeping;
+      for (const gpu::Keeping keeping : {Staged, Aligned, Peeled, Cluster})
+        add(Contiguous, gpu::launch_kept_rows, keeping);
+      add(Contiguous, gpu::launch_streaming_clusters);
     }
+    if (!along_inner) add(Contiguous, gpu::launch_odd_columns);
     add(Contiguous, gpu::launch_pieces, along_inner);
     add(Contiguous, gpu::launch_streaming, along_inner, Starts::Aligned);
   }

@@ -25,13 +25,27 @@ struct RowSchedule {
   // Set for rows that may start anywhere, to the offset of a row's first cell. Vectors then start where that
   // is aligned, and the cells before and after them go one by one.
   std::optional<sym::Expr> peeled;
+  // If not 0, a block's rows pass through shared memory in vectors of so many lanes, and a thread takes
+  // `staged_values` of their cells at most.
+  int64_t staged_lanes = 0;
+  int64_t staged_values = 0;
 };
 
 // Reductions down the columns of kept rows. A group takes row after row, and carries their states.
 struct Carried {
-  Folds folds;  // their terms use the rows' indices and placeholders
-  sym::Expr blocks;
-  std::vector<tensor::TensorId> partials;  // for each state, by block and column
+  Folds folds;            // their terms use the rows' indices and placeholders
+  bool is_alone = false;  // the rows have no reductions of their own, and their pass only says what is read
+  sym::Expr teams = 1;    // of a block for each piece; a multiple of the lanes if rows are peeled
+  std::vector<tensor::TensorId> partials = {};  // for each state, by team and column
+};
+
+// The ways to hold a row in registers.
+enum class Keeping : uint8_t {
+  Staged,   // short and misaligned
+  Aligned,  // in one block; peeled if its length is known to need that
+  Peeled,   // in one block, whatever its length turns out to be
+  Cluster,  // too long for one block
+  Pieces,   // misaligned, of narrow cells, and in as many separate blocks as it takes
 };
 
 // With `partials`, each piece's states are stored in place of the outputs.
@@ -39,9 +53,11 @@ void launch_rows(VariantBuilder& variant, const Rows& rows, const RowSchedule& s
                  const std::string& role, const Partials* partials = nullptr,
                  const Carried* carried = nullptr);
 
-// The schedule that keeps each row in one block's registers, at most `values` in a thread. Assumes that it
-// fits.
-RowSchedule keep_rows(VariantBuilder& variant, const Rows& rows, int64_t values);
+// The schedule that keeps each row in registers, at most `values` in a thread. Assumes that it fits.
+RowSchedule keep_rows(VariantBuilder& variant, const Rows& rows, Keeping keeping, int64_t values);
+void launch_carried(VariantBuilder& variant, const Rows& rows, const Rows& columns, Keeping keeping);
+// Reductions down narrow columns whose rows are misaligned, carried so that they have vectors all the same.
+void launch_odd_columns(VariantBuilder& variant, const Rows& columns);
 // For rows whose memory runs across them, in one launch whose threads share each row.
 void launch_shared_columns(VariantBuilder& variant, const Rows& rows, const std::string& role);
 

@@ -6,6 +6,7 @@
 
 #include "compiler/loops/accumulator.h"
 #include "compiler/loops/reduce_gpu.h"
+#include "compiler/loops/reduce_gpu_staging.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::loops::gpu {
@@ -26,7 +27,7 @@ class Lowering {
         in_block_(variant.define("groups_in_block", schedule.threads == schedule.group
                                                         ? 1
                                                         : sym::floordiv(threads_, schedule.group))),
-        builder_(variant, role, schedule.lanes),
+        builder_(variant, role, std::max(schedule.lanes, schedule.staged_lanes)),
         stride_(schedule.group * schedule.pieces) {
     if (schedule.peeled) builder_.assume_no_multiples();
     const bool is_outer = schedule.along_inner;
@@ -36,9 +37,19 @@ class Lowering {
     const sym::Expr thread = builder_.thread();
     own_group_ = in_block_ == 1 ? 0 : schedule.group == 1 ? thread : place[is_outer ? 0 : 1];
     member_ = schedule.group == 1 ? 0 : in_block_ == 1 ? thread : place[is_outer ? 1 : 0];
+    if (schedule.staged_lanes != 0) {
+      staging_.emplace(builder_, rows, schedule.most_threads, schedule.most_threads * schedule.staged_values);
+      rounds_ = variant.define("rounds", sym::floordiv(schedule.group * schedule.staged_values,
+                                                       sym::max(rows.inner[0].extent, 1)));
+    }
   }
 
   void launch(const Partials* partials) {
+    if (staging_) {
+      for_rows_from(builder_.let("first_row", builder_.block() * in_block_ * rounds_),
+                    [&](const Point& row, Value exists) { reduce_row(row, 0, exists); });
+      return finish(sym::ceildiv(rows_.axes[0].extent, in_block_ * rounds_), "");
+    }
     Axes grid = rows_.axes;
     if (!schedule_.along_inner) grid.back().extent = sym::floordiv(grid.back().extent, schedule_.lanes);
     const auto piece_at = static_cast<ptrdiff_t>(schedule_.is_cluster ? grid.size() : 0);
@@ -54,10 +65,7 @@ class Lowering {
                           : static_cast<void>(reduce_row(point, piece, exists));
     };
 
-    if (schedule_.is_cluster) {
-      builder_.kernel().matrix_needs.cluster = static_cast<int>(*schedule_.pieces.constant());
-      builder_.emit(Matrix{.op = Matrix::Op::SyncCluster});
-    }
+    start_cluster();
     const sym::Expr group = builder_.let("group", builder_.block() * in_block_ + own_group_);
     const Value exists = sym::mod(groups, in_block_) == 0 ? boolean(true) : less(group, groups);
     if (schedule_.group == 1) {
@@ -70,46 +78,82 @@ class Lowering {
   }
 
   void launch_carrying(const Carried& carried) {
-    const plan::Axis& down = rows_.axes[0];
+    const sym::Expr block = builder_.block();
+    const auto place = builder_.split(block, {axis("team", 0), axis("piece", schedule_.pieces)});
+    const sym::Expr team = schedule_.pieces == 1 ? block : place[0];
+    const sym::Expr piece = schedule_.pieces == 1 ? 0 : place[1];
+    start_cluster();
     const tensor::Reducer reducer = tuple_of(carried.folds);
     std::vector<Accumulator> columns;
-    columns.reserve(schedule_.depth);
-    for (int64_t k = 0; k < schedule_.depth; ++k) columns.emplace_back(builder_, reducer, true);
-    const sym::Expr step = schedule_.ahead = builder_.let("step", carried.blocks * in_block_);
-    builder_.loop("rows", builder_.block() * in_block_, down.extent, step, [&](sym::Expr first) {
-      const Value exists = in_block_ == 1 ? boolean(true) : less(first + own_group_, down.extent);
-      const Point point = {
-          {{down.index,
-            builder_.let(down.index.name(),
-                         in_block_ == 1 ? first : sym::min(first + own_group_, down.extent - 1))}}};
-      const Replacements known = reduce_row(point, 0, exists);
-      Folds folds = Pass{carried.folds}.with(known).folds;
-      for (Fold& fold : folds) fold.terms = at(point, fold.terms);
-      for (int64_t k = 0; k < schedule_.depth; ++k)
-        columns[k].add(fold_points(builder_, folds, {whole_row_[k]}));
+    columns.reserve(schedule_.depth + count_ends());
+    for (int64_t k = 0; k < schedule_.depth + count_ends(); ++k)
+      columns.emplace_back(builder_, reducer, k < schedule_.depth && schedule_.lanes > 1);
+
+    const sym::Expr at_once = in_block_ * rounds_;
+    const sym::Expr first =
+        builder_.let("first_row", sym::floordiv(team, rows_apart()) * rows_apart() * at_once +
+                                      sym::mod(team, rows_apart()));
+    schedule_.ahead = builder_.let("step", carried.teams * at_once);
+    builder_.loop("rows", first, rows_.axes[0].extent, schedule_.ahead, [&](sym::Expr from) {
+      for_rows_from(from, [&](const Point& row, Value exists) {
+        Replacements known;
+        if (carried.is_alone) {
+          hold_row(row, piece, exists);
+        } else {
+          known = reduce_row(row, piece, exists);
+        }
+        Folds folds = Pass{carried.folds}.with(known).folds;
+        for (Fold& fold : folds) fold.terms = at(row, fold.terms);
+        for (size_t k = 0; k < columns.size(); ++k) columns[k].add(fold_points(builder_, folds, {cell(k)}));
+      });
       // Otherwise a later merge keeps this row's readers of shared memory ahead of the next row's writers.
-      if (sweeps_ == 1) builder_.emit(Barrier{});
+      if (sweeps_ == 1 && schedule_.is_cluster) builder_.emit(Matrix{.op = Matrix::Op::SyncCluster});
+      if (sweeps_ == 1 && !schedule_.is_cluster && !staging_) builder_.emit(Barrier{});
     });
 
-    const sym::Expr vectors = sym::floordiv(rows_.inner[0].extent, schedule_.lanes);
-    for (int64_t k = 0; k < schedule_.depth; ++k) {
+    enter_row({{{rows_.axes[0].index, first}}}, piece, boolean(true));
+    for (size_t k = 0; k < columns.size(); ++k) {
       const Values states = merge_across(builder_, reducer, columns[k].get(), schedule_.group,
                                          in_block_ == 1 ? schedule_.group : threads_, schedule_.most_threads);
-      const sym::Expr slot = member_ + schedule_.group * k;
+      const sym::Expr column = cell(k).coordinates.at(rows_.inner[0].index);
       Outputs outputs;
-      for (size_t state = 0; state < states.size(); ++state) {
-        outputs.push_back({carried.partials[state],
-                           {index(builder_.block()), index(slot * schedule_.lanes + builder_.lane())},
-                           states[state]});
-      }
-      builder_.branch(both(equal(own_group_, 0), less(slot, vectors)), [&] { store(builder_, outputs); });
+      for (size_t state = 0; state < states.size(); ++state)
+        outputs.push_back({carried.partials[state], {index(team), index(column)}, states[state]});
+      builder_.branch(both(equal(own_group_, 0), cell(k).is_inside), [&] { store(builder_, outputs); });
     }
     builder_.kernel().resident_blocks =
-        static_cast<int>(schedule_.most_threads / threads_.constant().value_or(schedule_.most_threads));
-    finish(carried.blocks, "; they carry the reductions down their columns from row to row");
+        static_cast<int>(kLargestGroup / threads_.constant().value_or(schedule_.most_threads));
+    finish(carried.teams * schedule_.pieces,
+           "; they carry the reductions down their columns from row to row");
   }
 
  private:
+  void start_cluster() {
+    if (!schedule_.is_cluster) return;
+    builder_.kernel().matrix_needs.cluster = static_cast<int>(*schedule_.pieces.constant());
+    builder_.emit(Matrix{.op = Matrix::Op::SyncCluster});
+  }
+
+  // Rows that are a multiple of the lanes apart start alike, so a thread has the same columns of each.
+  int64_t rows_apart() const { return schedule_.peeled ? schedule_.lanes : 1; }
+
+  // This group's share of the rows that a block takes at once.
+  void for_rows_from(sym::Expr first, const std::function<void(const Point&, Value exists)>& body) {
+    const plan::Axis& down = rows_.axes[0];
+    const auto take = [&](sym::Expr row) {
+      const bool may_overrun = in_block_ * rounds_ != 1;
+      body({{{down.index,
+              builder_.let(down.index.name(), may_overrun ? sym::min(row, down.extent - 1) : row)}}},
+           may_overrun ? less(row, down.extent) : boolean(true));
+    };
+    if (!staging_) return take(first + own_group_ * rows_apart());
+    staging_->fill(first, in_block_ * rounds_);
+    if (schedule_.ahead != 0) staging_->prefetch(schedule_.ahead);
+    builder_.loop("round", 0, rounds_, 1,
+                  [&](sym::Expr round) { take(first + round * in_block_ + own_group_); });
+    staging_->drain();
+  }
+
   void finish(sym::Expr blocks, const std::string& remark) {
     builder_.kernel().max_threads = static_cast<int>(schedule_.most_threads);
     builder_.launch_gpu(blocks, threads_, rows_.describe() + "; " + describe() + remark);
@@ -128,7 +172,21 @@ class Lowering {
     }
     return fmt::format("{} threads {} {} each{}{}", group,
                        schedule_.keeps_row ? "keep a row in registers," : "stream a row, at a time", vectors,
-                       pieces, schedule_.peeled ? "; its ends are peeled" : "");
+                       pieces,
+                       schedule_.peeled ? "; its ends are peeled"
+                       : staging_       ? "; rows pass through shared memory"
+                                        : "");
+  }
+
+  // The cells in no vector that a thread may have. A symbolic group has a thread for each.
+  int64_t count_ends() const {
+    const int64_t most = 2 * schedule_.lanes - 2;
+    return schedule_.peeled ? (most - 1) / stride_.constant().value_or(most) + 1 : 0;
+  }
+
+  // Of a kept row: its vectors, and then its ends.
+  const Point& cell(size_t k) const {
+    return k < whole_row_.size() ? whole_row_[k] : ends_[k - whole_row_.size()];
   }
 
   // Works out which cells of the row at a point this thread takes.
@@ -136,30 +194,36 @@ class Lowering {
     Rows row = rows_.at(builder_, point);
     slots_ = row.inner;
     first_ = builder_.let("first", piece * schedule_.group + member_);
-    const auto if_it_exists = [&](const std::string& name, sym::Expr count) {
-      return builder_.let(name, tensor::select(exists, index(count), index(0)));
-    };
-    if (!schedule_.peeled) {
+    if (schedule_.peeled) {
+      peel(point, exists);
+    } else {
       if (schedule_.along_inner) slots_.back().extent = sym::floordiv(slots_.back().extent, schedule_.lanes);
-      fewest_ = count_ = if_it_exists("vectors", count_points(slots_));
-      return row;
+      fewest_ = count_ = count_if(exists, "vectors", count_points(slots_));
     }
+    if (schedule_.keeps_row) whole_row_ = layout_from(0, true);
+    return row;
+  }
+
+  sym::Expr count_if(Value exists, const std::string& name, sym::Expr count) {
+    return builder_.let(name, tensor::select(exists, index(count), index(0)));
+  }
+
+  void peel(const Point& point, Value exists) {
     const int64_t lanes = schedule_.lanes;
     const sym::Expr length = slots_[0].extent;
     const sym::Expr start = sym::substitute(*schedule_.peeled, point.coordinates);
     // In this form the start cancels out of an offset, and leaves what is plainly aligned.
     head_ = builder_.let("aligned", sym::ceildiv(start, lanes)) * lanes - start;
-    count_ = if_it_exists("vectors", sym::floordiv(length - builder_.let("head", head_), lanes));
+    count_ = count_if(exists, "vectors", sym::floordiv(length - builder_.let("head", head_), lanes));
     fewest_ = exists.is(1) ? sym::floordiv(length - lanes + 1, lanes) : 0;
-    const sym::Expr ends = if_it_exists("ends", length - count_ * lanes);
-    // A symbolic group has a thread for each of the cells.
-    for (int64_t done = 0; done < 2 * lanes - 2; done += stride_.constant().value_or(2 * lanes)) {
-      const sym::Expr end = first_ + done;
-      const sym::Expr cell = builder_.let(
+    const sym::Expr ends = count_if(exists, "ends", length - count_ * lanes);
+    ends_.clear();
+    for (int64_t k = 0; k < count_ends(); ++k) {
+      const sym::Expr end = first_ + stride_ * k;
+      const sym::Expr column = builder_.let(
           slots_[0].index.name(), tensor::select(less(end, head_), index(end), index(end + count_ * lanes)));
-      ends_.push_back({{{slots_[0].index, cell}}, less(end, ends)});
+      ends_.push_back({{{slots_[0].index, column}}, less(end, ends)});
     }
-    return row;
   }
 
   void reduce_piece(const Point& point, sym::Expr piece, Value exists, const Partials& partials) {
@@ -168,14 +232,21 @@ class Lowering {
                     [&] { store(builder_, at(point, partials.outputs(rows_, piece, states))); });
   }
 
-  // Stores the row's outputs, and gives the values of its placeholders.
-  Replacements reduce_row(const Point& point, sym::Expr piece, Value exists) {
-    const Rows row = enter_row(point, piece, exists);
-    if (schedule_.keeps_row) {
-      whole_row_ = layout_from(0, true);
+  // Enters a row, and loads it if it is kept.
+  Rows hold_row(const Point& point, sym::Expr piece, Value exists) {
+    Rows row = enter_row(point, piece, exists);
+    if (staging_) {
+      staging_->recall(point, whole_row_);
+    } else if (schedule_.keeps_row) {
       load_row(row);
       prefetch_row(point);
     }
+    return row;
+  }
+
+  // Stores the row's outputs, and gives the values of its placeholders.
+  Replacements reduce_row(const Point& point, sym::Expr piece, Value exists) {
+    const Rows row = hold_row(point, piece, exists);
     const Value has_terms = less(0, count_points(row.inner));
     Replacements known;
     for (const Pass& linked : row.passes) {
@@ -187,7 +258,8 @@ class Lowering {
     if (!row.row_outputs.empty())
       builder_.branch(both(exists, equal(first_, 0)),
                       [&] { store(builder_, replace(row.row_outputs, known)); });
-    if (!row.element_outputs.empty()) store_elements(replace(row.element_outputs, known));
+    const Outputs elements = replace(row.element_outputs, known);
+    if (!elements.empty()) staging_ ? staging_->put(point, whole_row_, elements) : store_elements(elements);
     return known;
   }
 
@@ -228,10 +300,10 @@ class Lowering {
     for (const Touch& touch : own_reads(rows_)) {
       for (int64_t k = 0; k < schedule_.depth && touch.slope(along.index) == 1 && touch.read.guard().is(1);
            ++k) {
-        const sym::Expr cell = point.coordinates[along.index] = (first_ + stride_ * k) * schedule_.lanes;
+        const sym::Expr column = point.coordinates[along.index] = (first_ + stride_ * k) * schedule_.lanes;
         const Access line = {builder_.memory_of(touch.tensor),
                              sym::substitute(touch.offset, point.coordinates)};
-        builder_.branch(both(less(row, down.extent), less(cell, along.extent)),
+        builder_.branch(both(less(row, down.extent), less(column, along.extent)),
                         [&] { builder_.emit(Prefetch{line}); });
       }
     }
@@ -245,7 +317,7 @@ class Lowering {
       std::vector<sym::Expr> coordinates =
           slots_.size() == 1 ? std::vector{slot} : builder_.split(slot, slots_);
       if (schedule_.along_inner)
-        coordinates.back() = head_ + coordinates.back() * schedule_.lanes + builder_.lane();
+        coordinates.back() = head_ + coordinates.back() * schedule_.lanes + (staging_ ? 0 : builder_.lane());
       layout.push_back(point_at(slots_, coordinates));
       if (may_overrun && !at_most(start + stride_ * (k + 1), fewest_).is(1))
         layout.back().is_inside = less(slot, count_);
@@ -270,7 +342,7 @@ class Lowering {
   Values reduce_vectors(const Pass& pass, const Layout& layout) {
     return pass.reduce_piece([&](const Folds& folds) {
       const Values states = fold_points(builder_, folds, layout);
-      return schedule_.along_inner ? merge_lanes(builder_, folds, states) : states;
+      return schedule_.along_inner && !staging_ ? merge_lanes(builder_, folds, states) : states;
     });
   }
 
@@ -282,7 +354,9 @@ class Lowering {
     ++sweeps_;
     if (!schedule_.is_cluster) return sweep_in_block(pass);
     // A block's part is one piece, so that the cluster merges just once.
-    const Values states = pass.reduce_piece([&](const Folds& folds) { return sweep_in_block({folds}); });
+    const Values states = schedule_.keeps_row
+                              ? pass.reduce_piece([&](const Folds& folds) { return sweep_in_block({folds}); })
+                              : sweep_in_block(pass);
     return merge_cluster(builder_, pass.reducer(), states, *schedule_.pieces.constant());
   }
 
@@ -315,15 +389,18 @@ class Lowering {
       for (const Point& point : whole_row_) store(builder_, at(point, outputs));
       return;
     }
+    // What is finished with makes room in the cache for what is still to be read again.
+    const Value spares = boolean(schedule_.is_cluster && builder_.variant().tuned("spares", 1, {0}) == 1);
+    if (spares.is(1)) builder_.spare_the_cache();
     stream(
         values_of(outputs),
         [&](sym::Expr end, sym::Expr step) {
           // Backwards, as the end of the row is likeliest to be in the cache still.
           builder_.loop(slots_.back().index.name(), 0, end, step, [&](sym::Expr done) {
-            store(builder_, layout_from(end - step - done, false), outputs);
+            store(builder_, layout_from(end - step - done, false), outputs, spares);
           });
         },
-        [&](const Layout& layout) { store(builder_, layout, outputs); });
+        [&](const Layout& layout) { store(builder_, layout, outputs, spares); });
   }
 
   const Rows& rows_;
@@ -337,6 +414,8 @@ class Lowering {
   sym::Expr head_;            // the cells before the first slot
   Layout ends_;               // scalars: the cells in no slot
   Layout whole_row_;          // made once, so that every pass finds the values that the earlier ones loaded
+  std::optional<Staging> staging_;
+  sym::Expr rounds_ = 1;  // the staged rows that a group takes in turn
   int sweeps_ = 0;
 };
 

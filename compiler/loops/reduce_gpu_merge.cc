@@ -1,4 +1,6 @@
 // Merges of states that shuffles cannot do: of vectors across a block, and among a cluster's blocks.
+#include <algorithm>
+
 #include "compiler/loops/accumulator.h"
 #include "compiler/loops/reduce_gpu.h"
 
@@ -11,13 +13,14 @@ Values merge_across(Builder& builder, const tensor::Reducer& reducer, const Valu
   if (width == threads) return states;
   const sym::Expr thread = builder.thread();
   const int64_t most = threads.constant().value_or(most_threads);
+  const bool is_vector = std::ranges::any_of(states, [&](Value state) { return builder.is_vector(state); });
   std::vector<int> slots;
   for (const Value state : states) {
     slots.push_back(builder.allocate(Memory::Space::Shared, reducer.name + "_of_thread", state.type(),
-                                     most * builder.lanes()));
+                                     most * (is_vector ? builder.lanes() : 1)));
   }
   const auto slot_of = [&](size_t state, sym::Expr owner) {
-    return builder.access(slots[state], owner * builder.lanes() + builder.lane());
+    return builder.access(slots[state], is_vector ? owner * builder.lanes() + builder.lane() : owner);
   };
   const auto load = [&](sym::Expr owner) {
     Values loaded;
@@ -31,7 +34,7 @@ Values merge_across(Builder& builder, const tensor::Reducer& reducer, const Valu
   // The first `count` threads each merge the states of every so many threads below `end`.
   const auto gather = [&](sym::Expr count, sym::Expr end) {
     builder.branch(less(thread, count), [&] {
-      Accumulator share(builder, reducer, true);
+      Accumulator share(builder, reducer, is_vector);
       builder.loop("other", 0, end, count, [&](sym::Expr other) { share.add(load(thread + other)); });
       store(share.get());
     });

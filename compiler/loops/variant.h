@@ -73,6 +73,7 @@ class VariantBuilder {
   // The launches that follow also do the work of this kernel, which is the plan's next.
   void cover(const plan::Kernel& next);
   void decline() { is_declined_ = true; }
+  bool is_declined() const { return is_declined_; }
 
   // Where a cell is, in elements. A contiguous variant assumes that the tensor is so.
   sym::Expr stride(tensor::TensorId tensor, size_t axis);

@@ -19,6 +19,16 @@ bool move_last(Ranges& ranges, sym::Expr index) {
   return true;
 }
 
+// The cells of the tensor, or for a gather the points that read one, since it finds few of them in cache.
+double count_cells(const Function& function, Value read, const Kernel& kernel) {
+  if (std::ranges::none_of(read.subscripts(), &Value::has_reads))
+    return optimize::typical(function.tensors[read.id()].shape);
+  double points = 1;
+  for (const Axis& axis : kernel.axes) points *= read.uses(axis.index) ? optimize::typical(axis.extent) : 1;
+  for (const Range& range : kernel.inner) points *= read.uses(range.index) ? optimize::typical(range) : 1;
+  return points;
+}
+
 // The index along which most of the reduced bytes are contiguous.
 std::optional<sym::Expr> busiest_index(const Function& function, const std::vector<Value>& reductions,
                                        const Kernel& kernel) {
@@ -27,7 +37,7 @@ std::optional<sym::Expr> busiest_index(const Function& function, const std::vect
     const auto is_used = [&](const Range& range) { return node.uses(range.index); };
     if (node.op() != Op::Read || std::ranges::none_of(kernel.inner, is_used)) continue;
     if (const auto along = contiguous_index(kernel, node.subscripts())) {
-      bytes[*along] += optimize::typical(function.tensors[node.id()].shape) * bytes_of(node.type());
+      bytes[*along] += count_cells(function, node, kernel) * bytes_of(node.type());
     }
   }
   if (bytes.empty()) return std::nullopt;

@@ -104,6 +104,7 @@ int64_t Block::host_value(sym::Expr expr) const {
 
 void Block::restart(int64_t number) {
   number_ = number;
+  turns_ = 0;
   start_time_ = ++now_;
   for (Storage& storage : shared_) storage.poison();
   for (Warp& warp : warps_) {

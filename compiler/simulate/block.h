@@ -57,9 +57,10 @@ class Block {
   void land(const PendingWrite& write, Stamp stamp);
   static Stamp stamp_of(const Warp& warp, int lane);
 
-  // What blocks have shared with their clusters, by block and memory. It outlasts restart().
-  using Posts = std::map<std::pair<int64_t, int>, uint64_t>;
+  // What blocks have shared with their clusters, by block and turn. It outlasts restart().
+  using Posts = std::map<std::pair<int64_t, int64_t>, uint64_t>;
   Posts& posts() { return posts_; }
+  int64_t take_turn_to_post() { return turns_++; }
 
   // Order
 
@@ -87,6 +88,7 @@ class Block {
   std::vector<Warp> warps_;
   int64_t number_ = 0;
   Posts posts_;
+  int64_t turns_ = 0;
   const std::map<sym::Expr, int64_t>& host_values_;
   uint64_t& now_;
   uint64_t start_time_ = 0;

@@ -227,9 +227,10 @@ void MatrixUnit::copy_box(const Box& box, const Warp& warp, int lane, bool to_sh
 void MatrixUnit::share_with_cluster(const MatrixInstruction& instruction, const Warp& warp) {
   const int memory = instruction.statement->writes[0].memory;
   const int blocks = instruction.statement->options[0];
-  block_.posts()[{block_.number(), memory}] = argument(instruction, warp, 0, 0);
+  const int64_t turn = block_.take_turn_to_post();
+  block_.posts()[{block_.number(), turn}] = argument(instruction, warp, 0, 0);
   for (int rank = 0; rank < blocks; ++rank) {
-    const uint64_t bits = block_.posts()[{block_.number() / blocks * blocks + rank, memory}];
+    const uint64_t bits = block_.posts()[{block_.number() / blocks * blocks + rank, turn}];
     std::memcpy(block_.touch(warp, rank, memory, rank, 1, Use::Write), &bits,
                 block_.region(memory).element_bytes);
   }

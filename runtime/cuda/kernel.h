@@ -38,6 +38,16 @@ __device__ TDSL_INLINE Vec<T, N> load_once(const T* from) {
   }
 }
 
+// As store(), for memory that will not be read soon.
+template <class T, int N>
+__device__ TDSL_INLINE void stream(T* to, Vec<T, N> v) {
+  if constexpr (N * sizeof(T) == sizeof(uint4) && !std::is_same_v<T, bool>) {
+    __stcs(reinterpret_cast<uint4*>(to), tdsl::bitcast<uint4>(v));
+  } else {
+    store(to, v);
+  }
+}
+
 // Applies a 32-bit shuffle to a value of any type.
 template <class T, class Shuffle>
 __device__ TDSL_INLINE T shuffle_words(T value, Shuffle shuffle) {

@@ -11,8 +11,8 @@ TARGET = sys.argv.pop(1)
 REDUCTIONS = Path(__file__).with_name("reductions.tdsl")
 PROLOGUES = Path(__file__).with_name("prologues.tdsl")
 RESIDENTS = Path(__file__).with_name("residents.tdsl")
-# Aligned; odd; long enough for a cluster, and too long; and many short rows.
-SIZES = ["M=9,N=96", "M=35,N=77", "M=3,N=1203", "M=6,N=2101", "M=210,N=8"]
+# Aligned; odd; long enough for a cluster, and too long; and many short rows, aligned and odd.
+SIZES = ["M=9,N=96", "M=35,N=77", "M=5,N=1203", "M=2,N=2101", "M=210,N=8", "M=197,N=3", "M=21,N=13"]
 
 
 def tdslc(*arguments):
@@ -37,6 +37,12 @@ class ReductionsTest(unittest.TestCase):
             ("softmax", 8, "keep a row in registers"),
             ("softmax", 4099, "its ends are peeled"),
             ("softmax", 100000, "a cluster of 8 blocks"),
+            ("softmax", 13, "rows pass through shared memory"),
+            ("softmax", 300000, "stream a row, at a time 4 by 4 values each; a cluster"),
+            ("backward", 13, "through shared memory; they carry"),
+            ("backward", 4099, "its ends are peeled; they carry"),
+            ("backward", 16384, "a cluster of 8 blocks shares it; they carry"),
+            ("narrow_columns", 4099, "cut into pieces; its ends are peeled; they carry"),
             ("backward", 4096, "carry the reductions down their columns"),
             ("there_and_back", 512, "carry the reductions down their columns"),
         ]:
@@ -45,6 +51,15 @@ class ReductionsTest(unittest.TestCase):
                     "explain", REDUCTIONS, "--entry", entry, "--target", "cuda", "--fix", f"M=4096,N={length}"
                 )
                 self.assertIn(schedule, text)
+
+    def test_a_build_for_all_sizes_keeps_its_vectors(self):
+        for entry, schedule in [
+            ("matvec", r"if N % 16 == 0, contiguous and aligned:\n.* by 16 values"),
+            ("bags", r"if N % 4 == 0, contiguous and aligned:\n.*walks down 8 by 4 values"),
+        ]:
+            with self.subTest(entry=entry):
+                _, text = tdslc("explain", REDUCTIONS, "--entry", entry, "--target", "cuda")
+                self.assertRegex(text, schedule)
 
 
 class ProloguesTest(unittest.TestCase):
