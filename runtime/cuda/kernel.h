@@ -42,7 +42,9 @@ __device__ TDSL_INLINE Vec<T, N> load_once(const T* from) {
 template <class T, int N>
 __device__ TDSL_INLINE void stream(T* to, Vec<T, N> v) {
   if constexpr (N * sizeof(T) == sizeof(uint4) && !std::is_same_v<T, bool>) {
-    __stcs(reinterpret_cast<uint4*>(to), tdsl::bitcast<uint4>(v));
+    uint4 words;
+    memcpy(&words, &v, sizeof words);
+    __stcs(reinterpret_cast<uint4*>(to), words);
   } else {
     store(to, v);
   }
