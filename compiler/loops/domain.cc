@@ -72,7 +72,8 @@ std::vector<Touch> touches_of(VariantBuilder& variant, const Values& values, con
   roots.insert(roots.end(), values.begin(), values.end());
   std::vector<Touch> touches;
   for (const Value node : postorder(roots, &Value::has_reads)) {
-    if (node.op() == Op::Read)
+    // A scan may keep its states in registers.
+    if (node.op() == Op::Read && variant.program().plan.buffer_of[node.id()] >= 0)
       touches.push_back({node.id(), node.type(), variant.offset(node.id(), node.subscripts()), node});
   }
   for (const plan::Output& output : outputs) {
