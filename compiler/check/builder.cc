@@ -4,12 +4,13 @@
 
 #include "compiler/check/conditions.h"
 #include "compiler/check/failure.h"
+#include "compiler/syntax/parse.h"
 #include "compiler/tensor/traverse.h"
 
 namespace tdslc::check {
 namespace {
 
-constexpr int kMostStatements = 100'000;
+using syntax::kMostStatements;
 
 [[noreturn]] void fail_as_too_large(const std::string& name, const Location& location) {
   throw Failure{Diagnostic{Severity::Error, location,

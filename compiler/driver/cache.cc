@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 
 // Written last, so it also shows that the folder is complete.
 constexpr std::string_view kManifest = "manifest";
-// A precompiled header takes longer to read than a small build; the C++ compiler validates it.
+// Reading a precompiled header would slow every build, so its time of change stands for its contents.
 constexpr uintmax_t kLargestDigested = 16 << 20;
 
 std::string cache_root() {
@@ -39,8 +39,10 @@ std::string manifest_of(const std::string& folder) {
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
     if (!entry.is_regular_file() || entry.path().filename() == kManifest) continue;
     const uintmax_t size = entry.file_size();
-    lines.insert(fmt::format("{} {} {}\n", entry.path().lexically_relative(folder).string(), size,
-                             size > kLargestDigested ? "-" : digest(read_file(entry.path().string()))));
+    const std::string contents = size > kLargestDigested
+                                     ? std::to_string(entry.last_write_time().time_since_epoch().count())
+                                     : digest(read_file(entry.path().string()));
+    lines.insert(fmt::format("{} {} {}\n", entry.path().lexically_relative(folder).string(), size, contents));
   }
   return fmt::to_string(fmt::join(lines, ""));
 }

@@ -12,6 +12,8 @@
 namespace tdslc::driver {
 namespace {
 
+constexpr uint64_t kLongestHeader = 100'000'000;  // the format's own limit
+
 char npy_kind(Type type) { return type == Type::Bool ? 'b' : name_of(type).front(); }
 
 class Safetensors {
@@ -23,7 +25,8 @@ class Safetensors {
     size_ = status.st_size;
     uint64_t length = 0;
     read(0, &length, sizeof length);
-    if (length > size_ - sizeof length) refuse("is not a safetensors file, or is cut short");
+    if (length > kLongestHeader || sizeof length + length > size_)
+      refuse("is not a safetensors file, or is cut short");
     std::string text(length, ' ');
     read(sizeof length, text.data(), length);
     data_start_ = sizeof length + length;

@@ -62,12 +62,13 @@ class Drafts {
 
 }  // namespace
 
-std::string read_file(const std::string& path) {
+std::string read_file(const std::string& path, size_t most) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
   std::string text;
   char buffer[1 << 16];
   while (const size_t count = file ? std::fread(buffer, 1, sizeof buffer, file.get()) : 0) {
     text.append(buffer, count);
+    if (text.size() > most) break;
   }
   if (!file || std::ferror(file.get())) fail(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
   return text;

@@ -1,6 +1,8 @@
 // Reading files, and writing them whole or not at all. Failures are UserErrors that name the path.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -10,7 +12,8 @@ namespace tdslc::driver {
 // Relative path to contents.
 using Files = std::map<std::string, std::string>;
 
-std::string read_file(const std::string& path);
+// Stops soon after it has more than `most` bytes.
+std::string read_file(const std::string& path, size_t most = SIZE_MAX);
 bool file_exists(const std::string& path);
 void make_folders(const std::string& path);
 void remove_tree(const std::string& path);

@@ -5,6 +5,7 @@
 #include "compiler/driver/files.h"
 #include "compiler/driver/options.h"
 #include "compiler/syntax/format.h"
+#include "compiler/syntax/parse.h"
 
 namespace tdslc::driver {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 // Whether the file is formatted now.
 bool format_file(const std::string& path, bool only_checks) {
   const bool is_piped = path == "-";
-  const std::string text = read_file(is_piped ? "/dev/stdin" : path);
+  const std::string text = read_file(is_piped ? "/dev/stdin" : path, syntax::kMostFileBytes);
   const std::string wanted = syntax::formatted(is_piped ? "<stdin>" : path, text);
   if (only_checks) {
     if (wanted != text) fmt::print(stderr, "{} is not formatted; run `tdslc fmt` on it\n", path);

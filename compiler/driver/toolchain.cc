@@ -36,6 +36,15 @@ std::string key_of(const Files& files) {
   return key;
 }
 
+// As in "a.cc:3:1: error" or nvcc's "a.cu(3): error", and not "collect2: error".
+bool blames_a_line(std::string_view output) {
+  for (size_t at = 0; (at = output.find(": error", at + 1)) != std::string_view::npos;) {
+    const size_t before = output.find_last_not_of("0123456789)", at - 1);
+    if (before < at - 1 && (output[before] == ':' || output[before] == '(')) return true;
+  }
+  return false;
+}
+
 class Compiler {
  public:
   explicit Compiler(const Device& device) : target_(device.target()), is_cuda_(target_ == Target::Cuda) {
@@ -91,8 +100,13 @@ class Compiler {
         std::filesystem::create_directory_symlink(each, folder + "/" + link);
         includes.push_back("-I" + link);
       }
-      const Finished built =
-          run(command_ + prelude + includes + Command{"-shared", main, "-o", "built.so"} + libraries, folder);
+      const Command rest = includes + Command{"-shared", main, "-o", "built.so"} + libraries;
+      Finished built = run(command_ + prelude + rest, folder);
+      if (!built.succeeded && !prelude.empty()) {
+        // The precompiled header may be damaged within, which the cache does not see.
+        built = run(command_ + rest, folder);
+        if (built.succeeded) remove_tree((std::filesystem::path(folder) / prelude.back()).parent_path());
+      }
       if (built.succeeded) return;
       const std::string problem =
           fmt::format("{} failed on {}/{}:\n{}", command_[0], folder, main, built.output);
@@ -101,8 +115,7 @@ class Compiler {
         fail(problem + advice());
       // A message with a line number is about the code. Any other is about the machine: a full disk, say.
       // With imported headers, it may be about the user's code.
-      if (!includes.empty() || built.output.find(is_cuda_ ? "): error" : ": error: ") == std::string::npos)
-        fail(problem);
+      if (!includes.empty() || !blames_a_line(built.output)) fail(problem);
       throw InternalError(problem);
     });
   }

@@ -18,6 +18,8 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kFormat = "tdsl-tuning";
 constexpr int kVersion = 1;
+constexpr size_t kMostBytes = size_t{16} << 20;
+constexpr int kDeepest = 256;  // copying and printing JSON recurse
 
 // What an entry was tuned for.
 struct Subject {
@@ -73,9 +75,14 @@ class EntryReader {
 };
 
 std::vector<TuningEntry> read_entries(const std::string& path) {
+  const std::string text = read_file(path, kMostBytes);
+  if (text.size() > kMostBytes) fail(path + " is larger than the limit of 16 MB for a tuning file");
   Json file;
   try {
-    file = Json::parse(read_file(path));
+    file = Json::parse(text, [&](int depth, Json::parse_event_t, Json&) {
+      if (depth > kDeepest) fail(fmt::format("{} is nested more than {} levels deep", path, kDeepest));
+      return true;
+    });
   } catch (const Json::exception& error) {
     const std::string_view problem = error.what();
     fail(fmt::format("{} is not JSON: {}", path, problem.substr(problem.find(' ') + 1)));

@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "compiler/syntax/excess.h"
 #include "compiler/syntax/syntax_error.h"
 #include "compiler/syntax/tokens.h"
 #include "compiler/syntax/tree_builder.h"
@@ -14,7 +15,8 @@ namespace {
 
 using grammar::TdslParser;
 
-constexpr int kMostSyntaxErrors = 20;
+constexpr size_t kMostSyntaxErrors = 20;
+constexpr size_t kMostTokensParsed = 500'000;  // in the search for further errors
 
 // Thrown where the parser cannot go on.
 struct Stop {
@@ -126,7 +128,7 @@ std::pair<size_t, size_t> statement_around(std::span<const Token> tokens, size_t
 void parse_all(const Tokens& all, File& file, Diagnostics& diagnostics) {
   std::vector<Token> tokens = all.list;
   std::optional<size_t> removed_at;
-  for (int round = 0; round < kMostSyntaxErrors; ++round) {
+  for (size_t round = 0; round < kMostSyntaxErrors && round * tokens.size() <= kMostTokensParsed; ++round) {
     const std::optional<Stop> stop = parse_items(all, tokens, file, diagnostics);
     if (!stop) return;
     // A scalar function whose last line was removed, or an attribute whose statement was, is no new fault.
@@ -191,8 +193,9 @@ std::optional<Diagnostic> fault_in_encoding(const SourceFile& source) {
 
 std::optional<File> parse(std::string path, std::string text, Diagnostics& diagnostics) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  while (text.size() <= kMostFileBytes && text.starts_with(kByteOrderMark))
-    text.erase(0, kByteOrderMark.size());
+  size_t marks = 0;
+  while (text.compare(marks, kByteOrderMark.size(), kByteOrderMark) == 0) marks += kByteOrderMark.size();
+  if (text.size() <= kMostFileBytes) text.erase(0, marks);
   File file;
   file.source = std::make_shared<SourceFile>(std::move(path), std::move(text));
   if (std::optional<Diagnostic> fault = fault_in_encoding(*file.source)) {
@@ -201,7 +204,12 @@ std::optional<File> parse(std::string path, std::string text, Diagnostics& diagn
   }
   const int errors_before = diagnostics.error_count();
   Tokens tokens = tokenize(file.source, diagnostics);
-  if (diagnostics.error_count() == errors_before) parse_all(tokens, file, diagnostics);
+  if (diagnostics.error_count() > errors_before) return std::nullopt;
+  if (std::optional<Diagnostic> excess = find_excess(tokens)) {
+    diagnostics.add(std::move(*excess));
+    return std::nullopt;
+  }
+  parse_all(tokens, file, diagnostics);
   if (diagnostics.error_count() > errors_before) return std::nullopt;
   file.comments = std::move(tokens.comments);
   return file;

@@ -11,6 +11,7 @@
 namespace tdslc::syntax {
 
 constexpr size_t kMostFileBytes = size_t{4} << 20;
+constexpr int kMostStatements = 100'000;  // of a function, with its calls inlined
 
 // Gives nothing if the text has faults, which are added to the diagnostics.
 std::optional<File> parse(std::string path, std::string text, Diagnostics& diagnostics);

@@ -2,12 +2,11 @@
 
 import io
 import json
-import resource
 import struct
 import unittest
 
 import numpy as np
-from tdslc_case import TdslcCase
+from tdslc_case import TdslcCase, limited
 
 TYPES = {
     "bool": "?",
@@ -67,10 +66,12 @@ class Npy(Data):
 
     def test_versions_rank_0_and_empty(self):
         for version in ((1, 0), (2, 0), (3, 0)):
+            self.assert_reads("f32", npy(np.eye(2, 3, 1, ">f4", "F"), version), np.eye(2, 3, 1))
             self.assert_reads("f32", npy([1.5, 2], version), [1.5, 2])
         self.assert_reads("f64", npy(2.5), 2.5)
         self.assert_reads("f32", npy(np.zeros((3, 0, 2))), np.zeros((3, 0, 2)))
         self.assert_reads("f64", npy(np.array([1.5, -3], np.longdouble)), [1.5, -3])
+        self.assert_reads("c128", npy(np.array(1 - 2j, ">G")), 1 - 2j)
 
     def test_conversions_round_once(self):
         self.assert_reads("bf16", npy([1 + 2**-8 + 2**-40]), [1 + 2**-7])
@@ -174,8 +175,7 @@ class Results(TdslcCase):
         self.write("f.tdsl", "export def f(N: size) -> (a: i64, z: i64[N]) { a = N; z[i] = i }")
         command = ("run", "f.tdsl", "--target", "ref", "-o", "out")
         self.succeeds(*command, "N=3")
-        limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))}
-        self.fails(1, "cannot write out/z.npy", *command, "N=10000", **limit)
+        self.fails(1, "cannot write out/z.npy", *command, "N=10000", **limited(FSIZE=4096))
         self.assertEqual(self.listing("out"), ["a.npy", "z.npy"])
         self.assertEqual(np.load(self.folder / "out/a.npy"), 3)
 

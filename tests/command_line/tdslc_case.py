@@ -1,6 +1,7 @@
 """A test case that runs tdslc in a folder of its own."""
 
 import os
+import resource
 import subprocess
 import tempfile
 import unittest
@@ -9,6 +10,16 @@ from pathlib import Path
 TDSLC = str(Path(os.environ["TDSLC"]).absolute())
 
 SCALE = "export def scale(x: f32[N], alpha: f32 = 2) -> (y: f32[N]) { y = alpha * x }\n"
+
+
+def limited(**limits):
+    """Options for `call`, such as limited(FSIZE=4096)."""
+
+    def apply():
+        for name, value in limits.items():
+            resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (value, value))
+
+    return {"preexec_fn": apply}
 
 
 class TdslcCase(unittest.TestCase):
