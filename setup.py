@@ -22,7 +22,9 @@ class BuildWithCompiler(build_ext):
                 shutil.copyfile(helper, tdslc.with_name(helper.name))
                 tdslc.with_name(helper.name).chmod(0o755)
         else:
-            subprocess.run(["./dev", "install", tdslc.parent], check=True)
+            # pip's isolation would hide conda's own modules from it.
+            outside_pip = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+            subprocess.run(["./dev", "install", tdslc.parent], env=outside_pip, check=True)
         include = Path(self.build_temp, "include")
         subprocess.run([tdslc, "runtime", "-o", include], check=True)
         extension.include_dirs = [".", str(include)]

@@ -2,7 +2,7 @@
 
 load(":shell.bzl", "quoted")
 
-_HOUR = 3600
+_DAY = 24 * 3600
 
 def _run(ctx, command, **options):
     done = ctx.execute(command, **options)
@@ -12,10 +12,11 @@ def _run(ctx, command, **options):
 # In TDSL's own environment, so that it asks nothing of this workspace's toolchain.
 def _built_compiler(ctx):
     checkout = ctx.path(Label("//:dev")).dirname
-    for folder in ["compiler", "grammar", "runtime", "stdlib"]:
+    ctx.watch(checkout.get_child("environment.yml"))
+    for folder in ["bazel", "compiler", "grammar", "runtime", "stdlib"]:
         ctx.watch_tree(checkout.get_child(folder))
     ctx.report_progress("Building tdslc; TDSLC can name one that is built already")
-    _run(ctx, [checkout.get_child("dev"), "install", ctx.path("bin")], timeout = _HOUR)
+    _run(ctx, [checkout.get_child("dev"), "install", ctx.path("bin")], timeout = _DAY)
 
 def _program(ctx, variable, otherwise):
     name = ctx.getenv(variable) or otherwise

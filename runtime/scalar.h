@@ -160,7 +160,7 @@ TDSL_SCALAR double rsqrt(double x) { return ::rsqrt(x); }
 // CUDA's reflection cancels for small negative arguments. This steps up to (1, 2) instead, through a product
 // that carries its rounding errors.
 TDSL_HOST_DEVICE inline double lgamma(double x) {
-  if (!(x > -20 && x < -1) || x == floor(x)) return ::lgamma(x);
+  if (!(x > -24 && x < -1) || x == floor(x)) return ::lgamma(x);
   double product = 1, error = 0;
   for (; x < 1; x += 1) {
     const double rounded = __dmul_rn(product, x);

@@ -88,6 +88,16 @@ Value repeated_product(Value base, uint64_t exponent) {
   return result ? result : tensor::cast(base.type(), tensor::index(1));
 }
 
+// 1 / base ** count. Where that power overflows, the result may still be subnormal, so the base is inverted.
+Value inverse_power(Value base, uint64_t count) {
+  const Value one = tensor::number(base.type(), 1);
+  const Value product = repeated_product(base, count);
+  if (count == 1 || is_complex(base.type())) return tensor::apply(Op::Div, {one, product});
+  const Value overflows = tensor::apply(Op::IsInf, {product});
+  const Value inverse = tensor::apply(Op::Div, {one, tensor::select(overflows, base, product)});
+  return tensor::select(overflows, repeated_product(inverse, count), inverse);
+}
+
 Operand power(Context& context, const std::array<Operand, 2>& sides, const Location& location) {
   const Typing typing = arithmetic_type(sides, location);
   const Value base = converted(context, sides[0], typing.type, location);
@@ -109,8 +119,8 @@ Operand power(Context& context, const std::array<Operand, 2>& sides, const Locat
   if (exponent.is_constant() && exponent.number().imag() == 0 && !is_folded) {
     const double count = exponent.number().real();
     if (count == std::trunc(count) && std::abs(count) <= kLargestMultiplied) {
-      Value product = repeated_product(base, static_cast<uint64_t>(std::abs(count)));
-      if (count < 0) product = tensor::apply(Op::Div, {tensor::number(typing.type, 1), product});
+      const auto factors = static_cast<uint64_t>(std::abs(count));
+      const Value product = count < 0 ? inverse_power(base, factors) : repeated_product(base, factors);
       return {product, typing.is_untyped, std::move(shape)};
     }
   }

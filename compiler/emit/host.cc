@@ -118,7 +118,7 @@ class HostWriter {
   void operator()(const Loop& loop) {
     if (loop.flag && program_.target == Target::Cuda) {
       source_.headers.insert("runtime/cuda/repeat.h");
-      body_.open("tdsl::repeat_while(queue, {}, [&](tdsl::Queue& queue) {{", pointer_to(*loop.flag));
+      body_.open("tdsl::repeat_while(queue, {}, [&] {{", pointer_to(*loop.flag));
       const bool was_captured = std::exchange(is_captured_, true);
       write(loop.body);
       is_captured_ = was_captured;

@@ -102,7 +102,8 @@ class OpenClDialect : public Dialect {
       default:
         break;
     }
-    if (is_built_in(op)) return fmt::format("{}({})", name_of(op), fmt::join(arguments, ", "));
+    const bool is_mended = operand == Type::F64 && (op == Op::Exp || op == Op::Sinh || op == Op::Cosh);
+    if (is_built_in(op) && !is_mended) return fmt::format("{}({})", name_of(op), fmt::join(arguments, ", "));
     return fmt::format("tdsl_{}_{}({})", name_of(op), opencl_type(widened(operand)),
                        fmt::join(arguments, ", "));
   }

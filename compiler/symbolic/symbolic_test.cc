@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <random>
+#include <ranges>
+#include <set>
+#include <utility>
 
 #include "compiler/symbolic/expr.h"
 #include "compiler/symbolic/facts.h"
-#include "compiler/symbolic/integers.h"
 
 namespace tdslc::sym {
 namespace {
@@ -145,83 +148,182 @@ struct Sample {
   std::vector<int64_t> values;  // at each point
 };
 
+// What is assumed, and the points at which it holds.
+struct Setting {
+  Facts assumed, facts;  // the second has the ranges too
+  std::vector<IndexRange> ranges;
+  std::vector<size_t> inside;
+  std::vector<Expr> not_negative;  // says the same as `facts`
+  std::string text;
+};
+
+// Each repetition, by --gtest_repeat, draws other expressions.
 class BruteForceTest : public SymbolicTest {
  protected:
   BruteForceTest() {
+    static unsigned seed = 0;
+    random_.seed(++seed);
     for (int64_t n = 0; n < 5 * 4 * 9 * 7; ++n) {
       points_.push_back({{N, n % 5}, {M, n / 5 % 4}, {i, n / 20 % 9 - 4}, {j, n / 180 - 3}});
     }
+    for (const Expr variable : {N, M, i, j}) {
+      variables_.push_back({variable, {}});
+      for (const auto& point : points_) variables_.back().values.push_back(point.at(variable));
+    }
   }
 
-  int64_t at(size_t point, Expr expr) const {
-    return evaluate(expr, [&](Expr variable) { return points_[point].at(variable); });
+  static int64_t at(const std::map<Expr, int64_t>& point, Expr expr) {
+    return evaluate(expr, [&](Expr variable) { return point.contains(variable) ? point.at(variable) : 0; });
+  }
+  int64_t at(size_t point, Expr expr) const { return at(points_[point], expr); }
+
+  int64_t pick(int64_t end) { return static_cast<int64_t>(random_() % end); }
+
+  static int64_t meaning(int64_t op, int64_t u, int64_t v) {
+    const int64_t quotient =
+        v == 0 ? 0
+               : static_cast<int64_t>(std::floor(static_cast<long double>(u) / static_cast<long double>(v)));
+    return std::array{u + v,          u - v,         u * v, quotient, v == 0 ? 0 : u - quotient * v,
+                      std::min(u, v), std::max(u, v)}[op];
   }
 
   Sample draw(int depth) {
-    if (depth == 0 || random_() % 5 == 0) {
-      const std::vector<Expr> leaves = {N, M, i, j, static_cast<int64_t>(random_() % 9) - 3, 2};
-      Sample leaf{leaves[random_() % leaves.size()], {}};
-      for (size_t p = 0; p < points_.size(); ++p) leaf.values.push_back(at(p, leaf.expr));
-      return leaf;
+    if (depth == 0 || pick(5) == 0) {
+      if (pick(5) < 3) return variables_[pick(4)];
+      const int64_t constant = pick(2) == 0 ? pick(13) - 6 : 2 << pick(2);
+      return {constant, std::vector(points_.size(), constant)};
     }
     Sample a = draw(depth - 1);
-    const Sample b = draw(depth - 1);
-    const size_t op = random_() % 7;
+    // Rules for divisions mostly want a simple divisor, and one that has been seen before.
+    const Sample b = pick(8) == 0 ? last_ : last_ = draw(pick(2) == 0 ? 0 : std::min(depth - 1, 2));
+    const int64_t op = pick(7);
     const Expr x = a.expr;
     const Expr y = b.expr;
     a.expr = std::array{x + y, x - y, x * y, floordiv(x, y), mod(x, y), min(x, y), max(x, y)}[op];
-    for (size_t p = 0; p < points_.size(); ++p) {
-      const int64_t u = a.values[p];
-      const int64_t v = b.values[p];
-      a.values[p] =
-          std::array{u + v,          u - v,         u * v, floor_quotient(u, v), floor_remainder(u, v),
-                     std::min(u, v), std::max(u, v)}[op];
-    }
+    for (size_t p = 0; p < points_.size(); ++p) a.values[p] = meaning(op, a.values[p], b.values[p]);
     return a;
   }
 
+  Sample fresh(int depth) {
+    last_ = variables_[0];
+    return draw(depth);
+  }
+
+  Setting draw_setting() {
+    Setting setting;
+    const std::array<Expr, 5> begins = {0, -2, i - 2, -M, floordiv(i, 2)};
+    setting.ranges = {{i, -pick(4), pick(3) == 0 ? pick(5) : N}, {j, begins[pick(5)], pick(3) == 0 ? 3 : M}};
+    for (int64_t count = pick(4); count > 0; --count) {
+      const Expr fact = fresh(2).expr;
+      const bool is_equality = pick(4) == 0;
+      is_equality ? setting.assumed.assume_zero(fact) : setting.assumed.assume_nonnegative(fact);
+      setting.not_negative.insert(setting.not_negative.end(), {fact, is_equality ? -fact : fact});
+    }
+    setting.facts = setting.assumed;
+    for (const auto& [index, begin, end] : setting.ranges) {
+      setting.facts.assume_range(index, begin, end);
+      setting.not_negative.insert(setting.not_negative.end(), {index - begin, end - 1 - index});
+    }
+    for (const Expr fact : setting.not_negative) setting.text += ", " + to_string(fact) + " >= 0";
+    for (size_t p = 0; p < points_.size(); ++p) {
+      if (holds(setting, points_[p])) setting.inside.push_back(p);
+    }
+    return setting;
+  }
+
+  static bool holds(const Setting& setting, const std::map<Expr, int64_t>& point) {
+    return std::ranges::all_of(setting.not_negative, [&](Expr fact) { return at(point, fact) >= 0; });
+  }
+
   std::vector<std::map<Expr, int64_t>> points_;
-  std::mt19937 random_{1};
+  std::vector<Sample> variables_;
+  Sample last_;
+  std::mt19937 random_;
 };
 
 TEST_F(BruteForceTest, NormalFormKeepsValues) {
   for (int trial = 0; trial < 500; ++trial) {
-    const Sample sample = draw(4);
+    const Sample sample = fresh(4);
     for (size_t p = 0; p < points_.size(); ++p)
       ASSERT_EQ(at(p, sample.expr), sample.values[p]) << to_string(sample.expr);
   }
 }
 
-TEST_F(BruteForceTest, ProofsBoundsAndSimplificationsHold) {
-  int proofs = 0;
-  for (int trial = 0; trial < 1500; ++trial) {
-    const Sample goal = draw(3);
-    const Sample fact = draw(2);
-    const bool is_equality = trial % 4 == 0;
-    const std::vector<IndexRange> ranges = {{i, -(trial % 3), N}, {j, trial % 2 == 0 ? Expr(0) : i - 2, M}};
-    Facts facts;
-    is_equality ? facts.assume_zero(fact.expr) : facts.assume_nonnegative(fact.expr);
-    const std::optional<Bounds> bounds = bounds_of(goal.expr, ranges, facts);
-    for (const IndexRange& range : ranges) facts.assume_range(range.index, range.begin, range.end);
-    const bool proved = facts.proves_nonnegative(goal.expr);
-    const Expr simpler = facts.simplify(goal.expr);
-    proofs += proved ? 1 : 0;
+TEST_F(BruteForceTest, PartsMakeTheWhole) {
+  for (int trial = 0; trial < 500; ++trial) {
+    const Sample a = fresh(3);
+    const Sample b = fresh(2);
+    SCOPED_TRACE(to_string(a.expr) + " and " + to_string(b.expr));
+    const Expr substituted = substitute(a.expr, {{i, b.expr}, {j, i}});
+    const Division division = divide_terms(a.expr, b.expr);
+    const Linear line = linear_in(a.expr, i).value_or(Linear{0, a.expr});
+    for (size_t p = trial % 7; p < points_.size(); p += 7) {
+      std::map<Expr, int64_t> moved = points_[p];
+      moved[j] = std::exchange(moved[i], b.values[p]);
+      ASSERT_EQ(at(p, substituted), at(moved, a.expr));
+      ASSERT_EQ(b.values[p] * at(p, division.quotient) + at(p, division.remainder), a.values[p]);
+      ASSERT_EQ(at(p, line.slope) * at(p, i) + at(p, line.rest), a.values[p]);
+    }
+  }
+}
 
-    SCOPED_TRACE(to_string(goal.expr) + " given " + to_string(fact.expr) + " in trial " +
-                 std::to_string(trial));
-    for (size_t p = 0; p < points_.size(); ++p) {
-      const auto is_inside = [&](const IndexRange& range) {
-        return at(p, range.begin) <= at(p, range.index) && at(p, range.index) < at(p, range.end);
-      };
-      if ((is_equality ? fact.values[p] != 0 : fact.values[p] < 0) || !std::ranges::all_of(ranges, is_inside))
-        continue;
-      ASSERT_TRUE(!proved || goal.values[p] >= 0);
+// A claim that is false by just 1 is the likeliest to be proved wrongly.
+TEST_F(BruteForceTest, NothingFalseIsProved) {
+  int proofs = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    const Setting setting = draw_setting();
+    const Sample goal = fresh(3);
+    if (setting.inside.empty()) continue;
+    SCOPED_TRACE(to_string(goal.expr) + setting.text);
+    const auto [least, most] =
+        std::ranges::minmax(setting.inside | std::views::transform([&](size_t p) { return goal.values[p]; }));
+    ASSERT_FALSE(setting.facts.is_contradictory());
+    ASSERT_FALSE(setting.facts.proves_less(least, goal.expr));
+    ASSERT_FALSE(setting.facts.proves_less(goal.expr, most));
+    ASSERT_TRUE(least == most || !setting.facts.proves_equal(goal.expr, least));
+    proofs += setting.facts.proves_at_most(least, goal.expr) ? 1 : 0;
+    if (const auto point = setting.facts.counterexample(goal.expr - least - 1)) {
+      ASSERT_TRUE(holds(setting, *point) && at(*point, goal.expr) <= least);
+    }
+  }
+  EXPECT_GT(proofs, 250);
+}
+
+TEST_F(BruteForceTest, BoundsAndSimplificationsHold) {
+  int simplified = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    const Setting setting = draw_setting();
+    const Sample goal = fresh(3);
+    SCOPED_TRACE(to_string(goal.expr) + setting.text);
+    const std::optional<Bounds> bounds = bounds_of(goal.expr, setting.ranges, setting.assumed);
+    const Expr simpler = setting.facts.simplify(goal.expr);
+    simplified += simpler != goal.expr ? 1 : 0;
+    for (const size_t p : setting.inside) {
       ASSERT_EQ(at(p, simpler), goal.values[p]);
       ASSERT_TRUE(!bounds ||
                   (at(p, bounds->lowest) <= goal.values[p] && goal.values[p] <= at(p, bounds->highest)));
     }
   }
-  EXPECT_GT(proofs, 600);
+  EXPECT_GT(simplified, 200);
+}
+
+TEST_F(BruteForceTest, ExactBoundsAreReached) {
+  for (int trial = 0; trial < 1000; ++trial) {
+    const Expr goal = fresh(3).expr;
+    const std::vector<IndexRange> ranges = {{i, -pick(4), N},
+                                            {j, pick(2) == 0 ? i - 2 : -1, M + pick(2) * i}};
+    const std::optional<Bounds> bounds = bounds_of(goal, ranges, {});
+    if (!bounds || !bounds->exact) continue;
+    std::map<Expr, int64_t> point = {{N, pick(5)}, {M, pick(4)}};
+    std::set<int64_t> values;
+    for (point[i] = at(point, ranges[0].begin); point[i] < point[N]; ++point[i]) {
+      for (point[j] = at(point, ranges[1].begin); point[j] < at(point, ranges[1].end); ++point[j])
+        values.insert(at(point, goal));
+    }
+    if (values.empty()) continue;
+    ASSERT_EQ(at(point, bounds->lowest), *values.begin()) << to_string(goal);
+    ASSERT_EQ(at(point, bounds->highest), *values.rbegin()) << to_string(goal);
+  }
 }
 
 }  // namespace

@@ -98,6 +98,8 @@ class CudaScratch {
     if (data_ != nullptr || bytes == 0) return check_scratch(target.scratch, bytes);
     const cudaError_t error = cudaMallocAsync(&data_, bytes, stream_);
     is_owned_ = error == cudaSuccess;
+    // The caller may recover, so its next check must not find this error.
+    if (error == cudaErrorMemoryAllocation) cudaGetLastError();
     return status_of(error);
   }
 

@@ -41,7 +41,8 @@ void add_loop_node(Queue& queue, const bool* flag, const Body& body) {
   }
   queue.launch(test_flag, {}, handle, flag);
 
-  cudaGraphNodeParams loop = {cudaGraphNodeTypeConditional};
+  cudaGraphNodeParams loop{};
+  loop.type = cudaGraphNodeTypeConditional;
   loop.conditional.handle = handle;
   loop.conditional.type = cudaGraphCondTypeWhile;
   loop.conditional.size = 1;
@@ -64,9 +65,15 @@ void add_loop_node(Queue& queue, const bool* flag, const Body& body) {
 
 }  // namespace detail
 
-// Runs what `body` queues for as long as the flag in device memory is true. The host calls `body` once.
-template <class Body>
-void repeat_while(Queue& queue, const bool* flag, const Body& body) {
+// Runs what `work` puts on the queue for as long as the flag in device memory is true. The host calls `work`
+// once, while the queue stands for the loop's own.
+template <class Work>
+void repeat_while(Queue& queue, const bool* flag, const Work& work) {
+  const auto body = [&](Queue& round) {
+    std::swap(queue, round);
+    work();
+    std::swap(queue, round);
+  };
   cudaStreamCaptureStatus status{};
   if (!queue.note(cudaStreamIsCapturing(queue.stream(), &status))) return;
   if (status == cudaStreamCaptureStatusActive) return detail::add_loop_node(queue, flag, body);

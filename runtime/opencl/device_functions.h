@@ -130,8 +130,30 @@ TDSL_FUNCTION float tdsl_to_odd_double(double x) {
   return as_float(error < 0 ? (as_uint(nearest) - 1) | 1 : as_uint(nearest) | (error > 0));
 }
 
-TDSL_FUNCTION double tdsl_lgamma_double(double x) { return lgamma(x); }
-TDSL_FUNCTION float tdsl_lgamma_float(float x) { return (float)lgamma((double)x); }
+// PoCL's overflow early, or give NaN, so the largest results are a product of two halves.
+#define TDSL_IN_HALVES(name, is_large, power, scale)                                           \
+  TDSL_FUNCTION double tdsl_##name##_double(double x) {                                        \
+    if (!(is_large)) return name(x);                                                           \
+    const double root = exp(power / 2);                                                        \
+    return scale * root * root;                                                                \
+  }
+TDSL_IN_HALVES(exp, x > 709, x, 1)
+TDSL_IN_HALVES(sinh, fabs(x) > 709, fabs(x), copysign(0.5, x))
+TDSL_IN_HALVES(cosh, fabs(x) > 709, fabs(x), 0.5)
+
+// As in scalar.h: NVIDIA's reflection cancels for small negative arguments.
+TDSL_FUNCTION double tdsl_lgamma_double(double x) {
+  if (!(x > -24 && x < -1) || x == floor(x)) return lgamma(x);
+  double product = 1, error = 0;
+  for (; x < 1; x += 1) {
+    const double rounded = fma(product, x, 0.0);
+    error = fma(error, x, fma(product, x, -rounded));
+    product = rounded;
+  }
+  return lgamma(x) - error / product - log(fabs(product));
+}
+
+TDSL_FUNCTION float tdsl_lgamma_float(float x) { return (float)tdsl_lgamma_double(x); }
 #else
 TDSL_FUNCTION float tdsl_lgamma_float(float x) { return lgamma(x); }
 #endif

@@ -179,6 +179,18 @@ TEST(Scratch, TooLittleIsRefused) {
   EXPECT_THAT(y, Each(kUntouched));
 }
 
+TEST(Scratch, AFailedAllocationIsReported) {
+  const float x = 3;
+  float y = kUntouched;
+  for (const int64_t count : {int64_t{1} << 48, int64_t{1} << 62, INT64_MAX}) {
+    const Status status = kernels::folded(Cpu{}, {&x, {count}, {0}}, View<float, 0>(&y));
+    EXPECT_EQ(status.code(), Status::kOutOfMemory) << status.message();
+    EXPECT_EQ(y, kUntouched);
+  }
+  ASSERT_TRUE(kernels::folded(Cpu{}, {&x, {2}, {0}}, View<float, 0>(&y)).ok());
+  EXPECT_EQ(y, 72);
+}
+
 TEST(Subscripts, OutOfRangeNameTheStatementAndTheValue) {
   Floats x(10), y(3);
   for (const int64_t wrong : {int64_t{-1}, int64_t{10}, int64_t{1} << 40}) {

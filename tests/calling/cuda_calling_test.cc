@@ -60,6 +60,17 @@ void test_scratch_and_graphs(cudaStream_t stream) {
   expect(holds(y, {14, 12, 10}), "a captured call replays on new data");
 }
 
+void test_failed_allocation(cudaStream_t stream) {
+  const Vector x = Vector({1}, {3}).to(kDevice);
+  Vector y({1}, kDevice);
+  const auto fold = [&](int64_t count) {
+    return kernels::folded(tdsl::Cuda{stream}, {x.data(), {count}, {0}}, tdsl::View<float, 0>(y.data()));
+  };
+  expect(fold(int64_t{1} << 40).code() == Status::kOutOfMemory, "a failed allocation is reported");
+  expect(cudaGetLastError() == cudaSuccess, "it is not left for the caller's next check");
+  expect(holds(y, {0}) && fold(2).ok() && holds(y, {72}), "it writes nothing, and the next call works");
+}
+
 void test_faults(cudaStream_t stream) {
   const Vector x = Vector({2}, {5, 6}).to(kDevice);
   Vector y({2}, kDevice);
@@ -83,6 +94,7 @@ int main() try {
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   test_strides(stream);
   test_scratch_and_graphs(stream);
+  test_failed_allocation(stream);
   test_faults(stream);
   expect(holds(Vector({2}, {1.5, -2.5}).to(kDevice).as<int32_t>().as<float>(), {1, -2}), "converting copies");
   return failures == 0 ? 0 : 1;
