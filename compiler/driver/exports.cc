@@ -66,6 +66,10 @@ check::Checked load_text(const Options& options, std::string text) {
   return accepted(check::check_text(options.file, std::move(text), check_options(options)), options);
 }
 
+check::Checked check_alone(const std::string& path, std::string text) {
+  return check::check_text(path, std::move(text), {.standard_module = standard_module, .with_primals = true});
+}
+
 std::optional<tensor::Function> load_primal(const Options& options, const std::string& name) {
   check::CheckOptions only = check_options(options);
   only.entry = name;

@@ -17,6 +17,8 @@ std::vector<tensor::Function> load_exports(const Options& options);
 check::Checked load_file(const Options& options);
 // As if the file held `text`.
 check::Checked load_text(const Options& options, std::string text);
+// For a text that imports only the standard library. It gives the primals too, and prints nothing.
+check::Checked check_alone(const std::string& path, std::string text);
 // What the export of that name differentiates, if it is a `vjp` or a `grad`.
 std::optional<tensor::Function> load_primal(const Options& options, const std::string& name);
 // Refuses a file without exports.

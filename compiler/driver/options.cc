@@ -213,6 +213,10 @@ std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) 
       .runs_on({"cpu", "cuda"})
       .compiles()
       ->group("");
+  // For tests/random_programs.
+  declare("judge", judge_command, "Compare a target with the reference, on the cases on standard input")
+      .runs_on({"cpu", "cuda", "opencl", "ref", "cuda-sim"})
+      ->group("");
   return actions;
 }
 

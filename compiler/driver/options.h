@@ -76,6 +76,7 @@ int fmt_command(const Options& options);
 int completion_command(const Options& options);
 int runtime_command(const Options& options);
 int bind_command(const Options& options);
+int judge_command(const Options& options);
 
 // Parses the command line and runs its subcommand. Throws UsageError.
 int dispatch(std::vector<std::string> arguments);

@@ -56,7 +56,7 @@ std::string header(const LibraryName& name, const std::vector<loops::Program>& p
   }
   out.line("\n}}  // namespace {}\n#endif\n\n// The same, for C.", name.cpp_namespace);
   for (const loops::Program& program : programs) {
-    if (has_c_entries(program.target)) CEntry(name.cpp_namespace, program).declare(out);
+    if (name.has_c_entries && has_c_entries(program.target)) CEntry(name.cpp_namespace, program).declare(out);
   }
   return out.text();
 }
@@ -68,9 +68,9 @@ std::string source(const LibraryName& name, const std::vector<loops::Program>& p
   for (const loops::Program& program : programs) {
     if (program.target != target) continue;
     write_export(parts, program);
-    if (has_c_entries(target)) CEntry(name.cpp_namespace, program).define(c_entries);
+    if (name.has_c_entries && has_c_entries(target)) CEntry(name.cpp_namespace, program).define(c_entries);
   }
-  if (has_c_entries(target))
+  if (name.has_c_entries && has_c_entries(target))
     parts.headers.insert(target == Target::Cpu ? "runtime/c_entry.h" : "runtime/cuda/c_entry.h");
   std::string text = banner(name) + fmt::format("#include \"runtime/{}/kernel.h\"\n", name_of(target));
   for (const std::string& include : parts.headers) text += fmt::format("#include \"{}\"\n", include);

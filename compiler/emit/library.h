@@ -22,6 +22,7 @@ namespace tdslc::emit {
 struct LibraryName {
   std::string file;           // "layers.tdsl" gives layers.tdsl.h, and a source for each target
   std::string cpp_namespace;  // valid C++; may be nested
+  bool has_c_entries = true;
 };
 
 // File name and text. The programs are every export, lowered for every target.

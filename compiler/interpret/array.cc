@@ -85,11 +85,19 @@ void set(Array& array, int64_t position, const tensor::Scalar& value) {
   }
 }
 
+Doubt doubt_at(const Array& array, int64_t position) {
+  return array.doubts.empty() ? Doubt{} : array.doubts[position];
+}
+
 Array converted(const Array& array, Type to) {
   if (array.type == to) return array;
   Array result = zeros(to, array.shape);
   const int64_t count = element_count(array);
   for (int64_t i = 0; i < count; ++i) set(result, i, tensor::convert(to, array.type, get(array, i)));
+  for (int64_t i = 0; i < std::ssize(array.doubts); ++i) {
+    const Doubted operand = {get(array, i), array.doubts[i]};
+    result.doubts.push_back(doubt_of(tensor::Op::Cast, to, array.type, {&operand, 1}, get(result, i)));
+  }
   return result;
 }
 

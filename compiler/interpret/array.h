@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compiler/base/type.h"
+#include "compiler/interpret/doubt.h"
 #include "compiler/tensor/scalar.h"
 
 namespace tdslc::interpret {
@@ -18,6 +19,7 @@ struct Array {
   Type type = Type::F32;
   std::vector<int64_t> shape;
   std::vector<std::byte> bytes;
+  std::vector<Doubt> doubts = {};  // by position, or none if all are certain
 };
 
 // By parameter or result name. A scalar has rank 0, and a size is an i64 of rank 0.
@@ -32,6 +34,8 @@ int64_t element_count(const Array& array);
 // By position in row-major order. The value is of the array's type.
 tensor::Scalar get(const Array& array, int64_t position);
 void set(Array& array, int64_t position, const tensor::Scalar& value);
+
+Doubt doubt_at(const Array& array, int64_t position);
 
 // The raw bytes at a position, counted in units of T.
 template <typename T>

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
+#include <optional>
 #include <ranges>
 #include <set>
 
@@ -87,6 +89,7 @@ class Filler {
       int64_t position = first;
       for (size_t i = 0; i < strides_.size(); ++i) position += nest_->index(i) * strides_[i];
       set(array_, position, nest_->result(0));
+      if (!array_.doubts.empty()) array_.doubts[position] = nest_->doubt(0);
     });
   }
 
@@ -96,11 +99,47 @@ class Filler {
   std::optional<Nest> nest_;
 };
 
+// Follows an update, and keeps the doubts of its cells.
+class UpdateDoubts {
+ public:
+  UpdateDoubts(const tensor::Update& update, Overwrites overwrites, Array& cells)
+      : update_(update), overwrites_(overwrites), cells_(cells), visits_(element_count(cells)) {
+    cells.doubts.resize(visits_.size());
+    if (update.combine == Combine::Add && is_float(part_of(cells.type))) sums_.resize(visits_.size());
+  }
+
+  // Before the cell takes `next`.
+  void combine(int64_t position, const Doubted& value, const Scalar& next) {
+    const Doubted cell = {get(cells_, position), cells_.doubts[position]};
+    const bool is_first = visits_[position]++ == 0;
+    Doubt& doubt = cells_.doubts[position];
+    if (update_.combine == Combine::Overwrite) {
+      doubt = is_first || overwrites_ == Overwrites::Last ? value.doubt
+                                                          : doubt_of_choice(cells_.type, value, cell);
+    } else if (sums_.empty()) {
+      doubt = doubt_of(op_of(update_.combine), cells_.type, cells_.type, std::array{cell, value}, next);
+    } else {
+      if (is_first) sums_[position].add(cell);
+      sums_[position].add(value);
+      doubt = sums_[position].total(update_.value.type(), next, update_.is_injective);
+    }
+  }
+
+ private:
+  const tensor::Update& update_;
+  Overwrites overwrites_;
+  Array& cells_;
+  std::vector<int64_t> visits_;
+  std::vector<DoubtOfSum> sums_;
+};
+
 class Interpreter {
  public:
-  Interpreter(const tensor::Function& function, const Arrays& arguments, const Trace* trace)
+  Interpreter(const tensor::Function& function, const Arrays& arguments, const Trace* trace,
+              std::optional<Overwrites> doubts)
       : function_(function),
         trace_(trace),
+        doubts_(doubts),
         fixed_(bind_sizes(function, arguments)),
         arrays_(function.tensors.size()) {
     for (const Parameter& parameter : function.parameters) {
@@ -150,11 +189,12 @@ class Interpreter {
     }
   }
 
-  Context new_context() const { return {function_, fixed_, arrays_}; }
+  Context new_context() const { return {function_, fixed_, arrays_, doubts_.has_value()}; }
 
   Array& allocate(TensorId id) {
     const tensor::Tensor& tensor = function_.tensors[id];
     const auto array = std::make_shared<Array>(zeros(tensor.type, shape_of(tensor, fixed_)));
+    if (doubts_) array->doubts.resize(element_count(*array));
     arrays_[id] = array;
     return *array;
   }
@@ -179,10 +219,15 @@ class Interpreter {
 
     Context context = new_context();
     Nest nest(context, {}, update.ranges, values);
+    std::optional<UpdateDoubts> doubts;
+    if (doubts_) doubts.emplace(update, *doubts_, cells);
+    bool are_cells_certain = true;  // which ones it updates
     nest.for_each_point([&] {
+      if (doubts) are_cells_certain &= nest.doubt(rank).is_certain();
       if (nest.result(rank).integer == 0) return;
       int64_t position = 0;
       for (size_t axis = 0; axis < rank; ++axis) {
+        if (doubts) are_cells_certain &= nest.doubt(axis).is_certain();
         const int64_t subscript = nest.result(axis).integer;
         if (subscript < 0 || subscript >= cells.shape[axis]) {
           throw InternalError(
@@ -191,11 +236,13 @@ class Interpreter {
         position = position * cells.shape[axis] + subscript;
       }
       const Scalar& value = nest.result(rank + 1);
-      set(cells, position,
-          update.combine == Combine::Overwrite
-              ? value
-              : compute(op_of(update.combine), cells.type, get(cells, position), value));
+      const Scalar next = update.combine == Combine::Overwrite
+                              ? value
+                              : compute(op_of(update.combine), cells.type, get(cells, position), value);
+      if (doubts) doubts->combine(position, {value, nest.doubt(rank + 1)}, next);
+      set(cells, position, next);
     });
+    if (!are_cells_certain || !nest.had_certain_ranges()) std::ranges::fill(cells.doubts, kUnknown);
     for (const Type type : {value_type, function_.tensors[update.tensor].type}) {
       if (cells.type != type) cells = converted(cells, type);
     }
@@ -228,11 +275,6 @@ class Interpreter {
     for (const tensor::Definition& definition : scan.definitions) show(definition.tensor, definition.origin);
   }
 
-  Scalar evaluate(Value value) const {
-    Context context = new_context();
-    return evaluate_once(context, value);
-  }
-
   void run(const tensor::Repeat& repeat) {
     // What comes from outside is needed in every round.
     std::set<TensorId> needed;
@@ -246,6 +288,13 @@ class Interpreter {
     }
     const std::vector<Scheduled> body = schedule(repeat.body, needed, trace_ != nullptr);
 
+    bool are_rounds_certain = true;
+    const auto evaluate = [&](Value value) {
+      Context context = new_context();
+      const Doubted result = evaluate_once(context, value);
+      are_rounds_certain &= result.doubt.is_certain();
+      return result.value;
+    };
     const int64_t end = evaluate(repeat.range.end).integer;
     for (int64_t round = evaluate(repeat.range.begin).integer; round < end; ++round) {
       fixed_[repeat.range.index] = round;
@@ -255,11 +304,19 @@ class Interpreter {
       for (size_t i = 0; i < state.size(); ++i) state[i] = arrays_[repeat.carried[i].next];
     }
     fixed_.erase(repeat.range.index);
-    for (size_t i = 0; i < state.size(); ++i) arrays_[repeat.carried[i].final] = state[i];
+    for (size_t i = 0; i < state.size(); ++i) {
+      if (!are_rounds_certain) {
+        Array unknown = *state[i];
+        unknown.doubts.assign(element_count(unknown), kUnknown);
+        state[i] = std::make_shared<Array>(std::move(unknown));
+      }
+      arrays_[repeat.carried[i].final] = state[i];
+    }
   }
 
   const tensor::Function& function_;
   const Trace* trace_;
+  std::optional<Overwrites> doubts_;
   Sizes fixed_;
   std::vector<std::shared_ptr<const Array>> arrays_;
 };
@@ -267,7 +324,11 @@ class Interpreter {
 }  // namespace
 
 Arrays run(const tensor::Function& function, const Arrays& arguments, const Trace* trace) {
-  return Interpreter(function, arguments, trace).run();
+  return Interpreter(function, arguments, trace, std::nullopt).run();
+}
+
+Arrays run_with_doubts(const tensor::Function& function, const Arrays& arguments, Overwrites overwrites) {
+  return Interpreter(function, arguments, nullptr, overwrites).run();
 }
 
 }  // namespace tdslc::interpret

@@ -18,4 +18,10 @@ using Trace =
 // no result are skipped, unless there is a trace.
 Arrays run(const tensor::Function& function, const Arrays& arguments, const Trace* trace = nullptr);
 
+// Which of several overwrites of one cell may win.
+enum class Overwrites : uint8_t { Any, Last };
+
+// The same, with the doubt of each cell.
+Arrays run_with_doubts(const tensor::Function& function, const Arrays& arguments, Overwrites overwrites);
+
 }  // namespace tdslc::interpret

@@ -203,6 +203,7 @@ Nest::Nest(Context& context, std::span<const Value> inputs, std::span<const tens
     loop.index = compiler.bind(tensor::index(range.index), loops_.size());
   }
   results_ = compiler.compile(results, body_);
+  if (context.has_doubts) doubts_.resize(registers_.size());
 
   const auto level = [&](const Step& step) { return compiler.level_of(step); };
   std::ranges::stable_sort(body_, {}, level);
@@ -249,7 +250,43 @@ void Nest::run(const Tape& tape, size_t from) {
         result.integer = sym::wrapping_mul(registers[operands[0]].integer, registers[operands[1]].integer);
         break;
     }
+    if (!doubts_.empty()) find_doubt(step);
   }
+}
+
+void Nest::find_doubt(const Step& step) {
+  Doubt& doubt = doubts_[step.result];
+  const bool is_certain =
+      std::ranges::all_of(step.operands, [&](int each) { return doubts_[each].is_certain(); });
+  const bool is_wanted = registers_[step.operands.back()].integer != 0;
+  if (step.kind == Kind::Check) {
+    doubt = doubts_[step.operands[0]];
+  } else if (step.kind == Kind::Foreign) {
+    doubt = kUnknown;
+  } else if (step.kind == Kind::Read) {
+    doubt = !is_certain ? kUnknown
+            : is_wanted ? doubt_at(*context_.arrays[step.id], position_of(step))
+                        : Doubt{};
+  } else if (step.kind == Kind::Reduce) {
+    const std::vector<Doubt>& states = step.reduction->doubts();
+    for (size_t i = 0; i < states.size(); ++i) {
+      doubts_[step.result + i] = !doubts_[step.operands.back()].is_certain() ? kUnknown
+                                 : is_wanted                                 ? states[i]
+                                                                             : Doubt{};
+    }
+  } else if (is_certain && step.type == Type::I64 && step.operand_type == Type::I64) {
+    doubt = {};
+  } else {
+    doubt = general_doubt(step);
+  }
+}
+
+Doubt Nest::general_doubt(const Step& step) const {
+  std::array<Doubted, kMostOperands> operands;
+  for (size_t i = 0; i < step.operands.size(); ++i)
+    operands[i] = {registers_[step.operands[i]], doubts_[step.operands[i]]};
+  return doubt_of(step.op, step.type, step.operand_type, std::span(operands).first(step.operands.size()),
+                  registers_[step.result]);
 }
 
 Scalar Nest::general(const Step& step) const {
@@ -259,21 +296,26 @@ Scalar Nest::general(const Step& step) const {
                              std::span(operands).first(step.operands.size()));
 }
 
+inline int64_t Nest::position_of(const Step& read) const {
+  int64_t position = 0;
+  const int* operand = read.operands.data();
+  for (const int64_t extent : context_.arrays[read.id]->shape) {
+    const int64_t subscript = registers_[*operand++].integer;
+    if (subscript < 0 || subscript >= extent) [[unlikely]] {
+      fail_unchecked(context_.function.tensors[read.id], subscript);
+    }
+    position = position * extent + subscript;
+  }
+  return position;
+}
+
 void Nest::read(const Step& step, Scalar& result) const {
   if (registers_[step.operands.back()].integer == 0) {
     result = {};
     return;
   }
   const Array& array = *context_.arrays[step.id];
-  int64_t position = 0;
-  const int* operand = step.operands.data();
-  for (const int64_t extent : array.shape) {
-    const int64_t subscript = registers_[*operand++].integer;
-    if (subscript < 0 || subscript >= extent) [[unlikely]] {
-      fail_unchecked(context_.function.tensors[step.id], subscript);
-    }
-    position = position * extent + subscript;
-  }
+  const int64_t position = position_of(step);
   // The two commonest types, without a call. A NaN takes the long way, which keeps its bits.
   float value = NAN;
   if (array.type == Type::F32) value = load<float>(array, position);
@@ -289,7 +331,8 @@ void Nest::reduce(const Step& step) {
   Reducing& reduction = *step.reduction;
   const bool is_wanted = registers_[step.operands.back()].integer != 0;
   for (size_t i = 0; is_wanted && i + 1 < step.operands.size(); ++i)
-    reduction.set_input(i, registers_[step.operands[i]]);
+    reduction.set_input(i, registers_[step.operands[i]],
+                        doubts_.empty() ? Doubt{} : doubts_[step.operands[i]]);
   std::ranges::copy(is_wanted ? reduction.states() : reduction.start(), registers_.begin() + step.result);
 }
 
@@ -310,23 +353,29 @@ Reducing::Reducing(Context& context, Value node)
       terms_(context, inputs_, node.reduction().ranges, node.reduction().terms),
       merge_(context, arguments_of(reducer_), {}, reducer_.merge) {
   for (const Value start : reducer_.start) start_.push_back(scalar_of(start));
+  if (context.has_doubts) doubts_.resize(start_.size());
 }
 
-void Reducing::set_input(size_t number, const Scalar& value) {
+void Reducing::set_input(size_t number, const Scalar& value, const Doubt& doubt) {
   using Bits = std::array<uint64_t, 3>;
   Scalar& input = terms_.input(number);
   is_current_ = is_current_ && std::bit_cast<Bits>(input) == std::bit_cast<Bits>(value);
   input = value;
+  if (doubts_.empty()) return;
+  is_current_ = is_current_ && terms_.input_doubt(number).radius == doubt.radius;
+  terms_.input_doubt(number) = doubt;
 }
 
 const std::vector<Scalar>& Reducing::states() {
   if (is_current_) return states_;
   states_ = start_;
+  std::ranges::fill(doubts_, Doubt{});
   if (reducer_.kind == tensor::Reducer::Kind::Sum && is_float(part_of(reducer_.start[0].type()))) {
     add_up();
   } else {
     merge_all();
   }
+  if (!terms_.had_certain_ranges()) std::ranges::fill(doubts_, kUnknown);
   is_current_ = true;
   return states_;
 }
@@ -336,29 +385,41 @@ void Reducing::add_up() {
   const bool has_imag = is_complex(type);
   long double real = 0;
   long double imag = 0;
+  DoubtOfSum doubt;
   terms_.for_each_point([&] {
     real += terms_.result(0).real;
     if (has_imag) imag += terms_.result(0).imag;
+    if (!doubts_.empty()) doubt.add({terms_.result(0), terms_.doubt(0)});
   });
   states_[0] = tensor::convert(type, Type::C128, {0, static_cast<double>(real), static_cast<double>(imag)});
+  if (!doubts_.empty()) doubts_[0] = doubt.total(type, states_[0]);
 }
 
 void Reducing::merge_all() {
   const size_t count = states_.size();
+  const bool doubts_product = !doubts_.empty() && reducer_.kind == tensor::Reducer::Kind::Prod;
+  DoubtOfProduct product;
   terms_.for_each_point([&] {
+    if (doubts_product) product.add({terms_.result(0), terms_.doubt(0)});
     for (size_t i = 0; i < count; ++i) {
       merge_.input(i) = states_[i];
       merge_.input(count + i) = terms_.result(i);
     }
+    for (size_t i = 0; i < doubts_.size(); ++i) {
+      merge_.input_doubt(i) = doubts_[i];
+      merge_.input_doubt(count + i) = terms_.doubt(i);
+    }
     merge_.evaluate();
     for (size_t i = 0; i < count; ++i) states_[i] = merge_.result(i);
+    for (size_t i = 0; i < doubts_.size(); ++i) doubts_[i] = merge_.doubt(i);
   });
+  if (doubts_product) doubts_[0] = product.total(reducer_.start[0].type(), doubts_[0]);
 }
 
-Scalar evaluate_once(Context& context, Value value) {
+Doubted evaluate_once(Context& context, Value value) {
   Nest nest(context, {}, {}, std::span(&value, 1));
   nest.evaluate();
-  return nest.result(0);
+  return {nest.result(0), context.has_doubts ? nest.doubt(0) : Doubt{}};
 }
 
 }  // namespace tdslc::interpret

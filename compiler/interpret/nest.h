@@ -21,6 +21,7 @@ struct Context {
   const tensor::Function& function;
   const Sizes& fixed;  // the sizes, and the indices of the repeats around the statement
   const std::vector<std::shared_ptr<const Array>>& arrays;  // by tensor
+  bool has_doubts = false;
   std::unordered_map<tensor::Value, std::shared_ptr<Reducing>> reductions;
 };
 
@@ -32,12 +33,18 @@ class Nest {
 
   Scalar& input(size_t number) { return registers_[number]; }
   const Scalar& result(size_t number) const { return registers_[results_[number]]; }
+  // These three need a context that has doubts.
+  Doubt& input_doubt(size_t number) { return doubts_[number]; }
+  const Doubt& doubt(size_t result) const { return doubts_[results_[result]]; }
+  bool had_certain_ranges() const { return had_certain_ranges_; }
+
   int64_t index(size_t range) const { return registers_[loops_[range].index].integer; }
 
   // Calls `visit` at each point, in row-major order, with the results computed.
   template <typename Visit>
   void for_each_point(const Visit& visit) {
     stale_ = 0;
+    had_certain_ranges_ = true;
     walk(0, visit);
   }
 
@@ -72,6 +79,8 @@ class Nest {
     }
     const Loop& loop = loops_[depth];
     run(loop.bounds, 0);
+    if (!doubts_.empty() && doubts_[loop.begin].radius + doubts_[loop.end].radius > 0)
+      had_certain_ranges_ = false;
     const int64_t end = registers_[loop.end].integer;
     for (int64_t value = registers_[loop.begin].integer; value < end; ++value) {
       registers_[loop.index].integer = value;
@@ -81,6 +90,9 @@ class Nest {
   }
 
   void run(const Tape& tape, size_t from);
+  void find_doubt(const Step& step);
+  Doubt general_doubt(const Step& step) const;
+  int64_t position_of(const Step& read) const;
   void read(const Step& step, Scalar& result) const;
   Scalar general(const Step& step) const;
   void reduce(const Step& step);
@@ -88,6 +100,8 @@ class Nest {
 
   Context& context_;
   std::vector<Scalar> registers_;  // the inputs first
+  std::vector<Doubt> doubts_;      // by register, if the context has them
+  bool had_certain_ranges_ = true;
   std::vector<Loop> loops_;
   Tape body_;
   std::vector<size_t> level_start_;  // level 0 depends on no loop, and level n on the first n
@@ -101,9 +115,10 @@ class Reducing {
   Reducing(Context& context, tensor::Value node);
 
   const std::vector<tensor::Value>& inputs() const { return inputs_; }
-  void set_input(size_t number, const Scalar& value);
+  void set_input(size_t number, const Scalar& value, const Doubt& doubt);
   const std::vector<Scalar>& start() const { return start_; }
   const std::vector<Scalar>& states();
+  const std::vector<Doubt>& doubts() const { return doubts_; }  // of the last states
 
  private:
   void add_up();
@@ -113,10 +128,11 @@ class Reducing {
   std::vector<tensor::Value> inputs_;
   Nest terms_, merge_;
   std::vector<Scalar> start_, states_;
+  std::vector<Doubt> doubts_;  // none, unless the context has them
   bool is_current_ = false;
 };
 
 // For a value without free indices.
-Scalar evaluate_once(Context& context, tensor::Value value);
+Doubted evaluate_once(Context& context, tensor::Value value);
 
 }  // namespace tdslc::interpret

@@ -122,7 +122,7 @@ const tensor::Requirement* failed_requirement(const tensor::Function& function, 
   const std::vector<std::shared_ptr<const Array>> no_arrays;
   Context context{function, sizes, no_arrays};
   for (const tensor::Requirement& requirement : function.requirements) {
-    if (evaluate_once(context, requirement.condition).integer == 0) return &requirement;
+    if (evaluate_once(context, requirement.condition).value.integer == 0) return &requirement;
   }
   return nullptr;
 }

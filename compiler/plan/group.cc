@@ -137,7 +137,9 @@ Kernel kernel_of(const Function& function, const Group& joined,
       *value = rewrite(substitute(*value, single), inline_member, &Value::has_reads);
     if (output.value.op() != Op::Read) output.value.suggest_name(function.tensors[output.tensor].name);
     value_of[output.tensor] = output.value;
-    if (member.is_reduction && std::ranges::count(reductions, output.value[0]) == 0) {
+    if (member.is_reduction && output.value.op() != Op::State) {
+      kernel.inner.clear();  // its range has turned out to be empty
+    } else if (member.is_reduction && std::ranges::count(reductions, output.value[0]) == 0) {
       reductions.push_back(output.value[0]);
     }
     if (is_stored(output.tensor)) kernel.outputs.push_back(std::move(output));

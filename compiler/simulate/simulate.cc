@@ -54,8 +54,10 @@ void find_collisions(const plan::Plan& plan, const std::vector<plan::Step>& step
 
 class Host {
  public:
-  Host(const loops::Program& program, const interpret::Arrays& arguments, uint64_t seed)
+  Host(const loops::Program& program, const interpret::Arrays& arguments, uint64_t seed,
+       const Launched& launched)
       : program_(program),
+        launched_(launched),
         arguments_(arguments),
         defaults_(defaults_missing_from(arguments, program.plan.function)),
         random_(seed),
@@ -219,6 +221,7 @@ class Host {
     const loops::Kernel& kernel = launch.kernel;
     const int64_t blocks = evaluate(launch.tasks);
     if (blocks <= 0) return;
+    if (launched_) launched_(kernel);
     const int64_t threads = evaluate(launch.threads);
     if (threads < 1 || threads > std::min(kernel.max_threads, kMostWarps * kWarpSize)) {
       throw InternalError(fmt::format("kernel {}: it is launched with {} threads, and allows 1 to {}",
@@ -259,6 +262,7 @@ class Host {
   }
 
   const loops::Program& program_;
+  const Launched& launched_;
   const interpret::Arrays& arguments_;
   interpret::Arrays defaults_;
   std::mt19937_64 random_;
@@ -273,10 +277,11 @@ class Host {
 
 }  // namespace
 
-interpret::Arrays run(const loops::Program& program, const interpret::Arrays& arguments, uint64_t seed) {
+interpret::Arrays run(const loops::Program& program, const interpret::Arrays& arguments, uint64_t seed,
+                      const Launched& launched) {
   if (program.target == Target::Cpu) throw InternalError("the simulator runs only programs for a GPU");
   const interpret::Sizes sizes = interpret::bind_sizes(program.plan.function, arguments);
-  return Host(loops::order_at(program, sizes), arguments, seed).call();
+  return Host(loops::order_at(program, sizes), arguments, seed, launched).call();
 }
 
 }  // namespace tdslc::simulate

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "compiler/interpret/array.h"
 #include "compiler/loops/program.h"
 
 namespace tdslc::simulate {
+
+using Launched = std::function<void(const loops::Kernel&)>;  // is shown each kernel that runs
 
 // Gives the results and the updated inouts, as interpret::run does. The seed orders blocks and threads, and
 // an odd one also pads the arguments' strides and misaligns their addresses, so that general variants run.
@@ -14,6 +17,7 @@ namespace tdslc::simulate {
 //
 // Throws UserError for a failed entry check or a subscript out of range. Throws InternalError, naming the
 // kernel, for an access that is out of bounds or misaligned, a race, a broken promise or a deadlock.
-interpret::Arrays run(const loops::Program& program, const interpret::Arrays& arguments, uint64_t seed);
+interpret::Arrays run(const loops::Program& program, const interpret::Arrays& arguments, uint64_t seed,
+                      const Launched& launched = {});
 
 }  // namespace tdslc::simulate

@@ -38,8 +38,9 @@ class FunctionPrinter {
   std::string run() {
     names_.fresh(function_.name);
     name_interface();
-    for (const Requirement& requirement : function_.requirements)
-      line("require " + values_.print(requirement.condition));
+    for (const Requirement& requirement : function_.requirements) {
+      if (!is_of_fixed_size(requirement.condition)) line("require " + values_.print(requirement.condition));
+    }
     const size_t start = body_.size();
     for (const Statement& statement : function_.body) print(statement);
     body_.insert(start, definitions_of_trues_);
@@ -55,6 +56,19 @@ class FunctionPrinter {
   }
 
  private:
+  // Such a size is a number in every shape, so the signature has no name for it.
+  bool is_of_fixed_size(Value condition) const {
+    if (condition.op() != Op::Equal || !condition[0].as_index() || !condition[0].index().is_variable())
+      return false;
+    const sym::Expr size = condition[0].index();
+    const auto has_size = [&](sym::Expr extent) { return std::ranges::count(extent.variables(), size) > 0; };
+    return std::ranges::none_of(function_.parameters, [&](const Parameter& parameter) {
+      return parameter.kind == Parameter::Kind::Size
+                 ? parameter.size == size
+                 : std::ranges::any_of(function_.tensors[parameter.tensor].shape, has_size);
+    });
+  }
+
   void name_interface() {
     for (const Parameter& parameter : function_.parameters) {
       const bool is_size = parameter.kind == Parameter::Kind::Size;

@@ -1,47 +1,9 @@
-"""Makes programs that have the structure of one family, with formulas, types and layouts drawn at random."""
+"""Programs whose kernels span several statements: chains, stencil pipelines and networks of products."""
 
-import random
-import re
-
-
-class Structured:
-    """A program of one export. `lengths` has the values that each of its sizes may be given."""
-
-    def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
-        self.parameters: list[str] = []
-        self.lines: list[str] = []
-        self.results: list[str] = []
-        self.lengths: dict[str, list[int]] = {}
-        self.build()
-        head = f"f({', '.join(self.parameters)}) -> ({', '.join(self.results)})"
-        self.lengths = {size: each for size, each in self.lengths.items() if re.search(rf"\b{size}\b", head)}
-        self.source = f"export def {head} {{\n" + "".join(f"  {line}\n" for line in self.lines) + "}\n"
-
-    def build(self) -> None:
-        raise NotImplementedError
-
-    def chance(self, probability: float) -> bool:
-        return self.random.random() < probability
-
-    def pick(self, *choices: str) -> str:
-        return self.random.choice(choices)
-
-    def shuffled(self, indices: str, probability: float) -> str:
-        return "".join(self.random.sample(indices, len(indices))) if self.chance(probability) else indices
-
-    def operand(self, kind: str, indices: str, extents: dict[str, str], turns: float = 0.25) -> str:
-        """Adds a parameter, and gives its cell at the indices."""
-        name, indices = f"x{len(self.parameters)}", self.shuffled(indices, turns)
-        self.parameters.append(f"{name}: {kind}[{', '.join(extents[index] for index in indices)}]")
-        return cell(name, indices)
+from program import Program, cell
 
 
-def cell(name: str, indices: str) -> str:
-    return f"{name}[{', '.join(indices)}]" if indices else name
-
-
-class Chain(Structured):
+class Chain(Program):
     """Scores of rows against columns, which flow into running reductions and further products."""
 
     def build(self) -> None:
@@ -66,10 +28,10 @@ class Chain(Structured):
         self.softmax() if self.is_softmax else self.plain()
 
     def read(self, indices: str) -> str:
-        return self.operand(self.kind, self.batch * self.chance(0.9) + indices, self.extents)
+        return self.operand(self.kind, self.batch * self.chance(0.9) + indices)
 
     def product(self) -> str:
-        row, column = self.operand(self.kind, self.batch + "id", self.extents), self.read("jd")
+        row, column = self.operand(self.kind, self.batch + "id"), self.read("jd")
         term = self.pick(*["{} * {}"] * 4, "-({} - {}) ** 2", "-abs({} - {})", "{} * tanh({})")
         return f"sum[d]({term.format(row, column)}) / 8"
 
@@ -89,12 +51,11 @@ class Chain(Structured):
         forms = ["j <= i", "j <= i + N - M", "j > i", "0 <= i - j < 20", "abs(i - j) < 9", "j // 8 == i // 8"]
         form = self.pick(*forms, "j <= i or j < 3", "(i + j) % 3 > 0", "2 * j < i + 5", "i > 2", "L", "F")
         if form == "L":
-            return f"j < {self.operand('u8', self.batch + 'i', self.extents)}"
-        return self.operand("bool", self.pick("j", "ij"), self.extents) if form == "F" else form
+            return f"j < {self.operand('u8', self.batch + 'i')}"
+        return self.operand("bool", self.pick("j", "ij")) if form == "F" else form
 
-    def result(self, indices: str, value: str) -> None:
-        self.results.append(f"y{len(self.results)}")
-        self.lines.append(f"{cell(self.results[-1], self.shuffled(self.batch + indices, 0.15))} = {value}")
+    def output(self, indices: str, value: str) -> None:
+        self.result(self.shuffled(self.batch + indices, 0.15), value)
 
     def weighted(self, weight: str) -> str:
         rounded = f"{self.kind}({weight})" if self.chance(0.7) else weight
@@ -110,25 +71,25 @@ class Chain(Structured):
             ["late", "late", "early", "log", "top", "mean"], self.random.randint(1, 2)
         ):
             if form == "late":
-                self.result("ie", f"{self.weighted(weight)} / {total}")
+                self.output("ie", f"{self.weighted(weight)} / {total}")
             elif form == "early":
-                self.result("ie", self.weighted(f"{weight} / {total}"))
+                self.output("ie", self.weighted(f"{weight} / {total}"))
             elif form == "mean":
-                self.result("i", f"sum[j]({weight} * {self.read('j')}) / {total}")
+                self.output("i", f"sum[j]({weight} * {self.read('j')}) / {total}")
             else:
-                self.result("i", f"{top} + log({total})" if form == "log" else f"{top} * {total}")
+                self.output("i", f"{top} + log({total})" if form == "log" else f"{top} * {total}")
 
     def plain(self) -> None:
         for _ in range(self.random.randint(1, 2)):
             value = self.pick("tanh({})", "1 / (1 + exp(-{}))", "max({}, 0)", "{} ** 2").format(self.score)
             if self.chance(0.5):
-                self.result("ie", self.weighted(value))
+                self.output("ie", self.weighted(value))
             else:
-                self.result("i", f"{self.pick('sum', 'min', 'max', 'logsumexp')}[j]({value})")
+                self.output("i", f"{self.pick('sum', 'min', 'max', 'logsumexp')}[j]({value})")
 
 
-class Pipeline(Structured):
-    """Stencils that read each other, in integers. Each is costly enough to be kept and not recomputed."""
+class Pipeline(Program):
+    """Stencils that read each other. Each is costly enough to be kept and not recomputed."""
 
     def build(self) -> None:
         layouts = ["ij", "ij", "ij", "j", "ijc", "cij", "kij", "jcd", "jdcf"]
@@ -137,18 +98,23 @@ class Pipeline(Structured):
         self.lengths = {"M": [1, 3, 17, 35], "N": [1, 2, 19, 64, 75, 140], "K": [1, 5, 18]}
         if "k" in self.indices:
             self.lengths |= {"M": [1, 7, 18], "N": [2, 19, 70]}
-        self.layouts = {"x": self.indices}
-        is_updated = self.chance(0.2)
-        shape = ", ".join(self.extents[index] for index in self.indices)
-        self.parameters.append(f"{'inout ' * is_updated}x: {self.pick('i32', 'i32', 'u8', 'i64')}[{shape}]")
+        self.layouts = {"x0": self.indices}
+        is_updated = not self.is_gradient and self.chance(0.2)
+        self.kinds = (
+            ["f32", "f32", "f16", "f64"]
+            if self.is_gradient or self.chance(0.3)
+            else ["i32", "i32", "u8", "i64"]
+        )
+        shape = [self.extents[index] for index in self.indices]
+        self.parameter(self.pick(*self.kinds), shape, is_updated)
         stages = [f"t{number}" for number in range(self.random.randint(2, 4))]
         for name in stages:
             self.stage(name)
         self.results = [name for name in stages[:-1] if self.chance(0.15)] + stages[-1:]
         if is_updated:
-            self.lines.append(f"{cell('x', self.indices)} = {self.value(stages[-1])}")
+            self.lines.append(f"{cell('x0', self.indices)} = {self.value(stages[-1])}")
         if is_updated and self.chance(0.5):
-            self.lines = ["repeat round in 0..2 {", *self.lines, "}", "y = x + 1"]
+            self.lines = ["repeat round in 0..2 {", *self.lines, "}", "y = x0 + 1"]
             self.results = ["y"]
 
     def stage(self, name: str) -> None:
@@ -158,8 +124,8 @@ class Pipeline(Structured):
         )
         value = self.value(list(self.layouts)[-1])
         if self.chance(0.3):
-            value += f" ^ {self.read(self.random.choice(list(self.layouts)), {})}"
-        self.lines.append(f"{name}[{left}]: {self.pick('i32', 'i32', 'i16', 'i64')} = {value}")
+            value += f" - {self.read(self.random.choice(list(self.layouts)), {})}"
+        self.lines.append(f"{name}[{left}]: {self.pick(*self.kinds)} = {value}")
         self.layouts[name] = layout
 
     def value(self, source: str) -> str:
@@ -171,6 +137,8 @@ class Pipeline(Structured):
             sides = dict(zip(self.random.sample(self.indices, min(2, len(self.indices))), "rs", strict=False))
             ranges = ", ".join(f"{index} in 0..{self.random.randint(2, 5)}" for index in sides.values())
             value = f"{self.pick('sum', 'sum', 'max')}[{ranges}]({self.read(source, sides)})"
+        if self.kinds[0] == "f32":
+            return f"tanh(({value}) / 16)"
         return f"i32(({value}) % 1009 * (i32(j) + 3) % 811)"
 
     def read(self, name: str, window: dict[str, str]) -> str:
@@ -181,14 +149,16 @@ class Pipeline(Structured):
             moved += self.pick("", "", " - 1", " + 1", " - 2", " + 3") * (index in "ij" or self.chance(0.5))
             forms = [moved] * 3 + [f"clamp({moved}, 0, {last})"]
             subscripts.append(self.pick(*forms, *[f"{last} - {index}", "0"] * (index in "cdf")))
-        return f"i32({name}[{', '.join(subscripts)}] ?? 7)"
+        return f"{self.kinds[0]}({name}[{', '.join(subscripts)}] ?? 7)"
 
 
-class Network(Structured):
-    """Products of two to four operands, in one sum or in several statements, in integers or in f64."""
+class Network(Program):
+    """Products of two to four operands, in one sum or in several statements."""
 
     def build(self) -> None:
-        self.kind = self.pick("i32", "i32", "i64", "f64", "f32", "i8", "c64")
+        self.kind = self.pick(
+            "f64", "f32", "bf16", *["i32", "i32", "i64", "i8", "c64"] * (not self.is_gradient)
+        )
         letters = "ijklmn"
         self.extents = {index: self.pick(*[index.upper()] * 5, "4", "16") for index in letters} | {"b": "B"}
         self.lengths = {
@@ -220,30 +190,19 @@ class Network(Structured):
         is_semiring = count == 2 and self.kind != "c64" and self.chance(0.25)
         value = self.total(factors, kept, self.pick("min", "max") if is_semiring else "sum")
         if kept and self.chance(0.4):
-            bias = self.operand(self.kind, kept[self.random.randrange(len(kept)) :], self.extents)
+            bias = self.operand(self.kind, kept[self.random.randrange(len(kept)) :])
             value = f"{value} * 2 + {bias}"
         self.lines.append(f"{cell('y', self.shuffled(kept, 0.5))} = {value}")
         self.results = ["y"]
 
     def factor(self, indices: str) -> str:
-        read = self.operand(self.kind, indices, self.extents, 0.5)
+        read = self.operand(self.kind, indices, 0.5)
         form = self.pick(*["{0}"] * 6, "({0} + 1)", "({1} <= {2} ? {0} : 0)", "{0} * V")
         if "V" in form:
-            form = form.replace("V", self.operand(self.kind, indices[-1], self.extents))
+            form = form.replace("V", self.operand(self.kind, indices[-1]))
         return form.format(read, *indices)
 
     def total(self, factors: list[tuple[str, str]], kept: str, reducer: str) -> str:
         summed = "".join(sorted(set("".join(indices for _, indices in factors)) - set(kept)))
         term = (" * " if reducer == "sum" else " + ").join(text for text, _ in factors)
         return f"{reducer}[{', '.join(self.shuffled(summed, 0.5))}]({term})" if summed else term
-
-
-class ChainGradient(Chain):
-    """The gradients of a chain, which are chains themselves."""
-
-    def __init__(self, seed: int) -> None:
-        super().__init__(seed)
-        floats = re.findall(rf"(x\d+): {self.kind}\[", self.source)
-        wanted = self.random.sample(floats, min(len(floats), 3))
-        self.source = self.source.removeprefix("export ") + f"export def g = vjp(f, {', '.join(wanted)})\n"
-        self.lengths |= {size: [n for n in self.lengths[size] if n < 75] for size in "MN"}

@@ -16,6 +16,8 @@ constexpr int kMostAxes = 16;
 struct Argument {
   void* data = nullptr;
   int64_t extents[kMostAxes] = {};
+  int64_t strides[kMostAxes] = {};
+  int64_t offset = 0;  // of the first element, in elements
 };
 
 struct Call {
@@ -28,7 +30,7 @@ struct Call {
   tdsl::Status status;
 };
 
-// `tdslc_sizes` sets the results' extents and the scratch's size. `tdslc_call` runs the export.
+// `tdslc_sizes_NAME` sets the results' extents and the scratch's size. `tdslc_call_NAME` runs the export.
 using SizesFunction = void(Call& call);
 using CallFunction = void(Call& call, int64_t times);
 
@@ -44,20 +46,27 @@ inline tdsl::OpenCl opencl(const Call& call) {
 }
 
 template <int Rank>
+tdsl::Extents<Rank> first(const int64_t* numbers) {
+  tdsl::Extents<Rank> copy{};
+  if constexpr (Rank > 0) std::memcpy(copy.data(), numbers, sizeof copy);
+  return copy;
+}
+
+template <int Rank>
 tdsl::Extents<Rank> extents(const Argument& argument) {
-  tdsl::Extents<Rank> extents{};
-  if constexpr (Rank > 0) std::memcpy(extents.data(), argument.extents, sizeof extents);
-  return extents;
+  return first<Rank>(argument.extents);
 }
 
 template <class T, int Rank>
 tdsl::View<T, Rank> view(const Argument& argument) {
-  return {static_cast<T*>(argument.data), extents<Rank>(argument)};
+  return {static_cast<T*>(argument.data) + argument.offset, extents<Rank>(argument),
+          first<Rank>(argument.strides)};
 }
 
 template <class T, int Rank>
 tdsl::BufferView<T, Rank> buffer_view(const Argument& argument) {
-  return {static_cast<_cl_mem*>(argument.data), extents<Rank>(argument)};
+  return {static_cast<_cl_mem*>(argument.data), extents<Rank>(argument), first<Rank>(argument.strides),
+          argument.offset};
 }
 
 template <class T>
