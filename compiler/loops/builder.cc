@@ -77,10 +77,10 @@ sym::Expr Builder::let(const std::string& name, Value value) {
 }
 
 std::vector<sym::Expr> Builder::split(sym::Expr flat, const std::vector<plan::Axis>& axes) {
-  const auto let_natural = [&](const std::string& name, sym::Expr value) {
-    if (value.constant() || value.is_variable()) return value;
+  const auto let_natural = [&](const std::string& name, Value value) {
+    if (const auto expr = value.as_index(); expr && (expr->constant() || expr->is_variable())) return *expr;
     const sym::Expr named = sym::Expr::new_index(name);
-    emit(LetIndex{named, index(value), true});
+    emit(LetIndex{named, value, true});
     return named;
   };
   std::vector<sym::Expr> coordinates(axes.size());
@@ -90,8 +90,15 @@ std::vector<sym::Expr> Builder::split(sym::Expr flat, const std::vector<plan::Ax
   if (!axes.empty()) flat = let(axes.size() == 1 ? name_of(0) : "flat", flat);
   for (size_t axis = axes.size(); axis-- > 1;) {
     const sym::Expr extent = let("count", axes[axis].extent);
-    coordinates[axis] = let_natural(name_of(axis), sym::mod(flat, extent));
-    flat = let_natural(axis == 1 ? name_of(0) : "rest", sym::floordiv(flat, extent));
+    Value remainder = index(sym::mod(flat, extent));
+    Value quotient = index(sym::floordiv(flat, extent));
+    if (variant_.is_power_of_two(extent)) {
+      remainder = apply(Op::And, {index(flat), index(extent - 1)});
+      quotient =
+          apply(Op::ShiftRight, {index(flat), cast(Type::I64, apply(Op::Popcount, {index(extent - 1)}))});
+    }
+    coordinates[axis] = let_natural(name_of(axis), remainder);
+    flat = let_natural(axis == 1 ? name_of(0) : "rest", quotient);
   }
   if (!axes.empty()) coordinates[0] = flat;
   return coordinates;

@@ -84,8 +84,9 @@ void lower_carried(ChoiceBuilder& choice, const plan::Kernel& rows, const plan::
     });
   };
   if (!choice.is_gpu()) return add(launch_carried_cpu);
+  // A cluster could carry longer rows, but its barrier in each turn waits for the last turn's stores.
   using enum gpu::Keeping;
-  for (const gpu::Keeping keeping : {Staged, Aligned, Peeled, Cluster}) add(gpu::launch_carried, keeping);
+  for (const gpu::Keeping keeping : {Staged, Aligned, Peeled}) add(gpu::launch_carried, keeping);
 }
 
 }  // namespace tdslc::loops

@@ -207,8 +207,8 @@ int64_t choose_kept_values(const VariantBuilder& variant) {
 }
 
 // That a row has no aligned vectors worth having. Where its length is known, half a vector is.
-void assume_misaligned(VariantBuilder& variant, sym::Expr length, int64_t lanes) {
-  variant.assume(less(0, sym::mod(length, length.constant() ? std::max<int64_t>(lanes / 2, 1) : lanes)));
+Value is_misaligned(sym::Expr length, int64_t lanes) {
+  return less(0, sym::mod(length, length.constant() ? std::max<int64_t>(lanes / 2, 1) : lanes));
 }
 
 RowSchedule stage(VariantBuilder& variant, const Rows& rows, int64_t values) {
@@ -216,8 +216,9 @@ RowSchedule stage(VariantBuilder& variant, const Rows& rows, int64_t values) {
   const std::vector<Touch> runs = runs_of(variant, rows);
   const int64_t threads = variant.tile(128, 64);
   RowSchedule schedule{.threads = threads, .most_threads = threads, .keeps_row = true, .merges_often = true};
-  schedule.staged_lanes = kMostLanes;
-  for (const Touch& run : runs) schedule.staged_lanes = aligned_elements(run.type, schedule.staged_lanes);
+  int64_t whole_lanes = 16;
+  for (const Touch& run : runs) whole_lanes = aligned_elements(run.type, whole_lanes);
+  schedule.staged_lanes = std::min(whole_lanes, kMostLanes);
   if (!variant.is_cuda() || runs.empty() || runs.size() > 8 || schedule.staged_lanes < 4) variant.decline();
   schedule.staged_values = variant.tile(runs.size() <= 4 ? 16 : 8, kMostLanes);  // 32 KB a block at most
 
@@ -225,9 +226,12 @@ RowSchedule stage(VariantBuilder& variant, const Rows& rows, int64_t values) {
   schedule.depth =
       variant.tile(std::min({values, schedule.staged_values, int64_t{length.constant() ? 16 : 8}}), 2);
   variant.assume_at_most(variant.tile(1024, 4), count_points(rows.axes));
-  variant.assume_at_most(
-      length, std::min<int64_t>(threads / kMostLanes * schedule.depth, 16 * schedule.staged_lanes) - 1);
-  assume_misaligned(variant, length, schedule.staged_lanes);
+  variant.assume_at_most(length,
+                         std::min<int64_t>(threads / kMostLanes * schedule.depth, 16 * whole_lanes) - 1);
+  // Where the length is not known, a row of a vector or two would leave most of a thread's slots empty.
+  const Value is_tiny = length.constant() ? tensor::boolean(false) : at_most(length, variant.tile(16, 0));
+  variant.assume_at_most(1, length);
+  variant.assume(tensor::either(is_tiny, is_misaligned(length, whole_lanes)));
   schedule.group = variant.define_power_of_two("group", sym::ceildiv(length, schedule.depth));
   schedule.depth = sym::ceildiv(length, schedule.group).constant().value_or(schedule.depth);
   return schedule;
@@ -249,7 +253,7 @@ RowSchedule keep_in_pieces(VariantBuilder& variant, const Rows& rows, int64_t va
   RowSchedule schedule = choose_vectors(variant, rows, true, Starts::Either);
   if (!schedule.peeled || schedule.lanes < 8 || schedule.lanes > values) variant.decline();
   const sym::Expr length = count_points(rows.inner);
-  assume_misaligned(variant, length, schedule.lanes);
+  variant.assume(is_misaligned(length, schedule.lanes));
   schedule.keeps_row = true;
   schedule.depth = variant.tile(kept_vectors(values, schedule.lanes), 2);
   const int64_t threads = variant.tile(kColumnThreads, 64);
@@ -284,6 +288,7 @@ void launch_streaming_clusters(VariantBuilder& variant, const Rows& rows) {
   if (variant.is_declined()) return;
   schedule.threads = schedule.group = schedule.most_threads =
       variant.tile(variant.tuned("cluster_threads", kLargestGroup, {256, 1024}), 64);
+  if (schedule.lanes == 4 && schedule.depth == 4) schedule.depth = 8;
   launch_rows(variant, rows, schedule, "cluster_streaming");
 }
 
@@ -302,9 +307,10 @@ void launch_pieces(VariantBuilder& variant, const Rows& rows, bool along_inner) 
     share_columns(variant, rows, width, schedule);
   }
 
-  // One wave of blocks, or so many that the last wave hardly matters.
-  const sym::Expr wanted = variant.program().processors *
-                           variant.tuned("piece_blocks", along_inner ? 4 : 16, {2, 3, 4, 6, 8, 16, 32});
+  // One wave of blocks.
+  const sym::Expr wanted =
+      variant.program().processors *
+      variant.tuned("piece_blocks", along_inner || schedule.lanes == 1 ? 4 : 2, {2, 4, 8, 16});
   const sym::Expr of_a_piece =
       sym::ceildiv(count_points(rows.axes), along_inner ? 1 : width * schedule.lanes);
   const sym::Expr most = sym::floordiv(count_vectors(rows, schedule), threads / width * schedule.depth * 2);
@@ -407,6 +413,10 @@ void lower_reduce_gpu(ChoiceBuilder& choice, const plan::Kernel& kernel) {
         add(Contiguous, gpu::launch_kept_rows, keeping);
       add(Contiguous, gpu::launch_streaming_clusters);
     }
+    // Short rows of a known length do as well when a group takes several at once.
+    const auto is_known = [](const tensor::Range& range) { return range.end.is_constant(); };
+    if (along_inner && !sweeps_again && !std::ranges::all_of(kernel.inner, is_known))
+      add(Contiguous, gpu::launch_kept_rows, gpu::Keeping::Staged);
     if (!along_inner) add(Contiguous, gpu::launch_odd_columns);
     add(Contiguous, gpu::launch_pieces, along_inner);
     add(Contiguous, gpu::launch_streaming, along_inner, Starts::Aligned);

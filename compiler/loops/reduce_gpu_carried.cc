@@ -15,8 +15,7 @@ sym::Expr count_resident(VariantBuilder& variant, const RowSchedule& schedule, s
   sym::Expr blocks = variant.program().processors;
   for (const int64_t threads : {256, 128})
     blocks = blocks * (1 + sym::min(sym::floordiv(variant.tile(threads, 0) * schedule.depth, vectors), 1));
-  // A cluster lies within one section of the chip, which leaves some SMs out.
-  return schedule.is_cluster ? sym::ceildiv(blocks * 7, 8) : blocks;
+  return blocks;
 }
 
 // The teams of blocks, each of which takes its own rows.
@@ -25,12 +24,12 @@ sym::Expr count_teams(VariantBuilder& variant, const Rows& rows, const RowSchedu
   const sym::Expr height = rows.axes[0].extent;
   const sym::Expr length = sym::max(rows.inner[0].extent, 1);
   const sym::Expr resident = variant.define("resident", count_resident(variant, schedule, length));
-  const sym::Expr groups = sym::max(sym::min(sym::floordiv(variant.tile(512, 0), length), 16), 1);
+  const int64_t groups = schedule.staged_lanes != 0 ? 8 : 1;  // at least
   sym::Expr waves = sym::ceildiv(height * schedule.pieces, resident * groups * kLongestSum);
   // Teams of several blocks do not fill a wave exactly, which matters less the more waves there are.
   if (schedule.pieces != 1) {
     const sym::Expr affordable = sym::floordiv(height * schedule.pieces, resident * kRowsForPartials);
-    waves = sym::max(waves, sym::min(affordable, variant.tuned("carried_waves", 4, {1, 2, 8})));
+    waves = sym::max(waves, sym::min(affordable, 4));
   }
   const int64_t alike = schedule.peeled ? schedule.lanes : 1;
   return variant.define(
@@ -55,7 +54,7 @@ void launch_and_merge(VariantBuilder& variant, const Rows& rows, const RowSchedu
 void launch_carried(VariantBuilder& variant, const Rows& rows, const Rows& columns, Keeping keeping) {
   const std::optional<Folds> folds = folds_at_cell(rows, columns);
   if (!folds) return variant.decline();
-  variant.assume_at_most(variant.tile(keeping == Keeping::Cluster ? 256 : 1024, 4), rows.axes[0].extent);
+  variant.assume_at_most(variant.tile(1024, 4), rows.axes[0].extent);
   const RowSchedule schedule = keep_rows(variant, rows, keeping, choose_values(variant, *folds));
   launch_and_merge(variant, rows, schedule, columns, {*folds});
 }

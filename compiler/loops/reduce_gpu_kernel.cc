@@ -24,9 +24,9 @@ class Lowering {
       : rows_(rows),
         schedule_(schedule),
         threads_(variant.define("threads", schedule.threads)),
-        in_block_(variant.define("groups_in_block", schedule.threads == schedule.group
-                                                        ? 1
-                                                        : sym::floordiv(threads_, schedule.group))),
+        in_block_(variant.define_power_of_two(
+            "groups_in_block",
+            schedule.threads == schedule.group ? 1 : sym::floordiv(threads_, schedule.group))),
         builder_(variant, role, std::max(schedule.lanes, schedule.staged_lanes)),
         stride_(schedule.group * schedule.pieces) {
     if (schedule.peeled) builder_.assume_no_multiples();
@@ -53,19 +53,22 @@ class Lowering {
     Axes grid = rows_.axes;
     if (!schedule_.along_inner) grid.back().extent = sym::floordiv(grid.back().extent, schedule_.lanes);
     const auto piece_at = static_cast<ptrdiff_t>(schedule_.is_cluster ? grid.size() : 0);
-    grid.insert(grid.begin() + piece_at, axis("piece", schedule_.pieces));
+    if (schedule_.pieces != 1) grid.insert(grid.begin() + piece_at, axis("piece", schedule_.pieces));
     const sym::Expr groups = builder_.variant().define("groups", count_points(grid));
     const auto build_group = [&](sym::Expr group, Value exists) {
       std::vector<sym::Expr> coordinates = builder_.split(group, grid);
       const sym::Expr piece = schedule_.pieces == 1 ? 0 : coordinates[piece_at];
-      coordinates.erase(coordinates.begin() + piece_at);
+      if (schedule_.pieces != 1) coordinates.erase(coordinates.begin() + piece_at);
       if (!schedule_.along_inner) coordinates.back() = coordinates.back() * schedule_.lanes + builder_.lane();
       const Point point = point_at(rows_.axes, coordinates);
       partials != nullptr ? reduce_piece(point, piece, exists, *partials)
                           : static_cast<void>(reduce_row(point, piece, exists));
     };
 
-    start_cluster();
+    if (schedule_.is_cluster) {
+      builder_.kernel().matrix_needs.cluster = static_cast<int>(*schedule_.pieces.constant());
+      builder_.emit(Matrix{.op = Matrix::Op::SyncCluster});
+    }
     const sym::Expr group = builder_.let("group", builder_.block() * in_block_ + own_group_);
     const Value exists = sym::mod(groups, in_block_) == 0 ? boolean(true) : less(group, groups);
     if (schedule_.group == 1) {
@@ -82,7 +85,6 @@ class Lowering {
     const auto place = builder_.split(block, {axis("team", 0), axis("piece", schedule_.pieces)});
     const sym::Expr team = schedule_.pieces == 1 ? block : place[0];
     const sym::Expr piece = schedule_.pieces == 1 ? 0 : place[1];
-    start_cluster();
     const tensor::Reducer reducer = tuple_of(carried.folds);
     std::vector<Accumulator> columns;
     columns.reserve(schedule_.depth + count_ends());
@@ -107,8 +109,7 @@ class Lowering {
         for (size_t k = 0; k < columns.size(); ++k) columns[k].add(fold_points(builder_, folds, {cell(k)}));
       });
       // Otherwise a later merge keeps this row's readers of shared memory ahead of the next row's writers.
-      if (sweeps_ == 1 && schedule_.is_cluster) builder_.emit(Matrix{.op = Matrix::Op::SyncCluster});
-      if (sweeps_ == 1 && !schedule_.is_cluster && !staging_) builder_.emit(Barrier{});
+      if (sweeps_ == 1 && !staging_) builder_.emit(Barrier{});
     });
 
     enter_row({{{rows_.axes[0].index, first}}}, piece, boolean(true));
@@ -128,12 +129,6 @@ class Lowering {
   }
 
  private:
-  void start_cluster() {
-    if (!schedule_.is_cluster) return;
-    builder_.kernel().matrix_needs.cluster = static_cast<int>(*schedule_.pieces.constant());
-    builder_.emit(Matrix{.op = Matrix::Op::SyncCluster});
-  }
-
   // Rows that are a multiple of the lanes apart start alike, so a thread has the same columns of each.
   int64_t rows_apart() const { return schedule_.peeled ? schedule_.lanes : 1; }
 

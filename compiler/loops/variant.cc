@@ -209,6 +209,7 @@ sym::Expr VariantBuilder::define_power_of_two(const std::string& name, sym::Expr
   }
   const sym::Expr number = sym::Expr::new_index(name);
   variant_.steps.emplace_back(Define{number, value, true});
+  powers_of_two_.insert(number);
   return number;
 }
 

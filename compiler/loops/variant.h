@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -92,6 +93,7 @@ class VariantBuilder {
   sym::Expr define(const std::string& name, sym::Expr value);
   // The least power of two that is at least the value and at least 1. Not for temporaries' shapes.
   sym::Expr define_power_of_two(const std::string& name, sym::Expr value);
+  bool is_power_of_two(sym::Expr number) const { return powers_of_two_.contains(number); }
 
   // Completes the kernel's name and statements, and adds the launch.
   void launch(Launch launch);
@@ -104,6 +106,7 @@ class VariantBuilder {
   ChoiceBuilder::Strides strides_;
   Variant variant_;
   sym::Substitution defined_, ones_;
+  std::set<sym::Expr> powers_of_two_;
   sym::Expr scratch_end_, scratch_peak_;
   std::map<Value, sym::Expr> opaque_;
   std::vector<tensor::Origin> covered_statements_;

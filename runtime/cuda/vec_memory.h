@@ -19,6 +19,13 @@ struct __attribute__((may_alias, aligned(Bytes))) Access {
   detail::UnsignedOfSize<(Bytes < 4 ? Bytes : 4)> word[kWords];
 };
 
+// nvcc may store a structure's words one by one, but never splits an integer.
+__extension__ using Bytes16 = unsigned __int128;
+template <int Bytes>
+struct __attribute__((may_alias)) Whole {
+  std::conditional_t<Bytes == 16, Bytes16, detail::UnsignedOfSize<(Bytes < 8 ? Bytes : 8)>> bits;
+};
+
 // A vector's bytes, as the words of its accesses.
 template <class T, int N>
 struct Words {
@@ -57,6 +64,7 @@ TDSL_SCALAR void store(T* to, Vec<T, N> v) {
     store(reinterpret_cast<uint8_t*>(to), cast<uint8_t>(v));
   } else {
     using Access = packed::Access<packed::kAccessBytes<T, N>>;
+    using Whole = packed::Whole<sizeof(Access)>;
     packed::Words<T, N> words;
     memcpy(&words, &v, sizeof words);
     TDSL_UNROLL
@@ -64,7 +72,7 @@ TDSL_SCALAR void store(T* to, Vec<T, N> v) {
       Access access;
       TDSL_UNROLL
       for (int w = 0; w < Access::kWords; ++w) access.word[w] = words.word[a * Access::kWords + w];
-      reinterpret_cast<Access*>(to)[a] = access;
+      reinterpret_cast<Whole*>(to)[a] = tdsl::bitcast<Whole>(access);
     }
   }
 }

@@ -41,7 +41,6 @@ class ReductionsTest(unittest.TestCase):
             ("softmax", 300000, "stream a row, at a time 4 by 4 values each; a cluster"),
             ("backward", 13, "through shared memory; they carry"),
             ("backward", 4099, "its ends are peeled; they carry"),
-            ("backward", 16384, "a cluster of 8 blocks shares it; they carry"),
             ("narrow_columns", 4099, "cut into pieces; its ends are peeled; they carry"),
             ("backward", 4096, "carry the reductions down their columns"),
             ("there_and_back", 512, "carry the reductions down their columns"),
