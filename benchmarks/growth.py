@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures how the compiler's time and memory grow with a program's statements.
 
-Fails if the larger program of a shape takes 10 s or 500 MB.
+Fails if the larger program of a shape takes 10 s or 500 MB, or twice the smaller one's time a statement.
 """
 
 import os
@@ -15,6 +15,7 @@ from bench import command_line
 
 LIMIT_SECONDS = 10
 LIMIT_MB = 500
+LIMIT_RATIO = 2
 DEEPEST_CALL = 100
 
 
@@ -51,7 +52,17 @@ def deep_calls(count: int) -> str:
     return "".join(functions) + export(statements, f"t{calls}")
 
 
-SHAPES: list[Callable[[int], str]] = [chain, diamonds, wide_sum, deep_calls]
+def updates(count: int) -> str:
+    return export(["u = t0", *(f"u[i] += t0[i] * {k} if i > {k}" for k in range(count))], "u")
+
+
+def gradient(count: int) -> str:
+    """Half of the statements are the gradient's."""
+    forward = export([f"t{k + 1} = tanh(t{k}) * 0.5 + {k}" for k in range(count // 2)], f"t{count // 2}")
+    return forward.removeprefix("export ") + "export def g = vjp(f, t0)\n"
+
+
+SHAPES: list[Callable[[int], str]] = [chain, diamonds, wide_sum, deep_calls, updates, gradient]
 
 
 def measure(tdslc: str, target: str, source: str) -> tuple[float, float]:
@@ -76,8 +87,10 @@ def main() -> int:
     for shape in SHAPES:
         results = [measure(args.tdslc, args.target, shape(count)) for count in args.statements]
         columns = "".join(f"{seconds:8.2f} s{megabytes:6.0f} MB" for seconds, megabytes in results)
-        print(f"{shape.__name__:12}{columns}", flush=True)
-        passes &= results[-1][0] < LIMIT_SECONDS and results[-1][1] < LIMIT_MB
+        (small_seconds, _), (seconds, megabytes) = results
+        ratio = (seconds / args.statements[1]) / (small_seconds / args.statements[0])
+        print(f"{shape.__name__:12}{columns}{ratio:6.2f} x the time a statement", flush=True)
+        passes &= seconds < LIMIT_SECONDS and megabytes < LIMIT_MB and ratio < LIMIT_RATIO
     return 0 if passes else 1
 
 

@@ -15,13 +15,17 @@ constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
 
 int64_t common_divisor(const Row& row, size_t from) {
   int64_t divisor = 0;
-  for (size_t j = from; j < row.size() && divisor != 1; ++j) divisor = std::gcd(divisor, row[j]);
+  for (size_t j = from; j < row.size() && divisor != 1; ++j) {
+    if (row[j] != 0) divisor = std::gcd(divisor, row[j]);
+  }
   return divisor;
 }
 
 void divide(Row& row, int64_t divisor) {
   if (divisor <= 1) return;
-  for (int64_t& entry : row) entry = floor_quotient(entry, divisor);
+  for (int64_t& entry : row) {
+    if (entry != 0) entry = floor_quotient(entry, divisor);
+  }
 }
 
 // Solves `pivot` for its unknown in `column` and substitutes that into `row`, which is scaled by a positive
@@ -31,6 +35,7 @@ void substitute(Row& row, const Row& pivot, size_t column, bool pivot_is_zero) {
   const int64_t scale = std::abs(pivot[column]);
   const int64_t factor = pivot[column] > 0 ? row[column] : -row[column];
   for (size_t j = 0; j < row.size(); ++j) {
+    if ((row[j] | pivot[j]) == 0) continue;  // most are
     int64_t kept = 0;
     int64_t taken = 0;
     if (__builtin_mul_overflow(row[j], scale, &kept) || __builtin_mul_overflow(pivot[j], factor, &taken) ||

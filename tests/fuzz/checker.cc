@@ -24,7 +24,7 @@ std::optional<std::string_view> standard_module(std::string_view name) {
 
 }  // namespace
 
-void try_input(std::string_view input) {
+void try_checker(std::string_view input) {
   // A folder that holds no modules.
   const check::Checked checked =
       check::check_text("tests/fuzz/input.tdsl", std::string(input), {.standard_module = standard_module});

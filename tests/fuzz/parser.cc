@@ -5,7 +5,7 @@
 #include "compiler/syntax/print.h"
 #include "tests/fuzz/target.h"
 
-void tdslc::fuzz::try_input(std::string_view input) {
+void tdslc::fuzz::try_parser(std::string_view input) {
   Diagnostics diagnostics;
   const std::optional<syntax::File> file = syntax::parse("input.tdsl", std::string(input), diagnostics);
   diagnostics.throw_errors();

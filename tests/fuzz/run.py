@@ -87,6 +87,7 @@ def build(name, folder, pool):
         # What a target never calls is dropped, with its references to sources that are not built.
         flags = [f"-fsanitize=fuzzer,{SANITIZERS}", "-fuse-ld=lld", "-Wl,--gc-sections", "-lfmt"]
         flags += [f"-L{ENVIRONMENT}/lib", f"-Wl,-rpath,{ENVIRONMENT}/lib", "-l:libantlr4-runtime.a"]
+        flags += [f"-Wl,--defsym=try_input=try_{name}"]
         subprocess.run([*compiler(), *objects, *flags, "-o", folder / name], check=True)
 
 

@@ -4,7 +4,7 @@
 #include "tests/fuzz/target.h"
 
 // The program is that of the example in docs/tuning.md.
-void tdslc::fuzz::try_input(std::string_view input) {
+void tdslc::fuzz::try_tuning(std::string_view input) {
   static const loops::Program program = [] {
     loops::Program flip;
     flip.plan.function.name = "flip";
