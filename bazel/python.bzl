@@ -1,5 +1,7 @@
 """Python tests, run by the environment's interpreter."""
 
+load("@env//:gpu.bzl", "NEEDS_GPU")
+
 def python_test(name, main, args = [], data = [], **kwargs):
     """Runs `main` from the workspace's root, with the path of tdslc in $TDSLC."""
     native.sh_test(
@@ -10,3 +12,15 @@ def python_test(name, main, args = [], data = [], **kwargs):
         env = {"TDSLC": "$(rootpath //compiler:tdslc)"},
         **kwargs
     )
+
+def python_tests_by_target(name, main, targets, **kwargs):
+    """A test for each of tdslc's targets, which is the argument of `main`."""
+    for target in targets:
+        python_test(
+            name = "{}_{}".format(name, target.replace("cuda-sim", "sim")),
+            timeout = "long",
+            args = [target],
+            main = main,
+            target_compatible_with = NEEDS_GPU if target == "cuda" else [],
+            **kwargs
+        )

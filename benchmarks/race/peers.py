@@ -1,8 +1,9 @@
 """Times PyTorch (eager and torch.compile), JAX or NumPy's BLAS on the workloads.
 
-    peers.py torch|jax|numpy cpu|cuda NAME ...
+    peers.py torch|jax|numpy cpu|cuda NAME ... | -
 
-It prints `name peer microseconds` for each.
+It prints `name peer microseconds` for each. With `-` it reads names line by line, and ends each answer with
+an empty line.
 Calls run back to back between two synchronisations; the figure is the median of 5 batches. A GPU call
 too short to hide Python's overhead is replayed from a CUDA graph. On a CPU, where bf16 products are
 emulated slowly, the peers get their contractions' operands already widened to f32.
@@ -13,7 +14,7 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -173,7 +174,7 @@ def torch_cases(target: str) -> dict[str, Call]:
     }
 
 
-def run_torch(target: str, names: list[str]) -> None:
+def run_torch(target: str, names: Iterable[str]) -> None:
     import torch
 
     def recurrence_by_steps(a: Array, b: Array) -> Array:
@@ -209,7 +210,7 @@ def run_torch(target: str, names: list[str]) -> None:
                 torch.cuda.empty_cache()
 
 
-def run_jax(target: str, names: list[str]) -> None:
+def run_jax(target: str, names: Iterable[str]) -> None:
     os.environ["JAX_PLATFORMS"] = target
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax
@@ -272,7 +273,7 @@ def run_jax(target: str, names: list[str]) -> None:
             report(name, "xla", partial(jax.jit(cases[name]), *args), jax.block_until_ready)
 
 
-def run_numpy(target: str, names: list[str]) -> None:
+def run_numpy(target: str, names: Iterable[str]) -> None:
     for pinned in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # these can force a slower kernel
         os.environ.pop(pinned, None)
     import numpy as np
@@ -299,8 +300,16 @@ def reuse_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(option, value)
 
 
+def asked_names() -> Iterator[str]:
+    for line in sys.stdin:
+        yield from line.split()
+        print(flush=True)
+
+
 if __name__ == "__main__":
     if sys.argv[2] == "cpu":
         reuse_freed_memory()
     runners = {"torch": run_torch, "jax": run_jax, "numpy": run_numpy}
-    runners[sys.argv[1]](sys.argv[2], sys.argv[3:] or list(WORKLOADS))
+    runners[sys.argv[1]](
+        sys.argv[2], asked_names() if sys.argv[3:] == ["-"] else sys.argv[3:] or list(WORKLOADS)
+    )

@@ -38,6 +38,11 @@ Ceilings measure_ceilings(Device& device) {
           device.compute_capability() >= 80 ? rate("tdslc_multiply_bf16") : 0};
 }
 
+std::string as_json_fields(const Ceilings& ceilings) {
+  return fmt::format(R"(, "copy_rate": {:.6g}, "f32_rate": {:.6g}, "bf16_rate": {:.6g})", ceilings.copy,
+                     ceilings.f32, ceilings.bf16);
+}
+
 std::string format_flops(double rate) {
   return rate >= 1e12 ? fmt::format("{:.1f} TFLOP/s", rate / 1e12)
                       : fmt::format("{:.1f} GFLOP/s", rate / 1e9);
@@ -82,8 +87,9 @@ int bench_command(const Options& options) {
   if (options.json) {
     fmt::print(
         "{{\"microseconds\": {:.6g}, \"kernels\": {}, \"bytes\": {}, \"operations\": {}, \"graph\": {}, "
-        "\"scratch_bytes\": {}}}\n",
-        microseconds, summary.kernels, bytes, operations, timing.is_recorded, scratch_bytes);
+        "\"scratch_bytes\": {}{}}}\n",
+        microseconds, summary.kernels, bytes, operations, timing.is_recorded, scratch_bytes,
+        options.ceilings ? as_json_fields(measure_ceilings(native.device())) : "");
     return 0;
   }
   fmt::print("{} {} on {}: {:.{}f} us a call{}, {} kernel{}\n", function.name, format_sizes(sizes),

@@ -168,7 +168,9 @@ std::map<std::string, Action> declare_commands(CLI::App& app, Options& options) 
 
   Command bench = declare("bench", bench_command, "Time an export, beside this machine's ceilings");
   bench.reads_source().takes_values().runs_on({"cpu", "cuda", "opencl"}).compiles().draws_inputs();
-  bench->add_flag("--json", options.json, "Print a JSON object, without the ceilings");
+  bench->add_flag("--json", options.json, "Print a JSON object");
+  bench->add_flag("--ceilings", options.ceilings, "Measure the ceilings for the JSON object too")
+      ->needs("--json");
 
   Command explain = declare("explain", explain_command, "Show what is stored, what is fused, and why");
   explain.reads_source().runs_on({"cpu", "cuda", "opencl", "cuda-sim"}).compiles();

@@ -36,7 +36,7 @@ struct Options {
   Sizes sizes;
   uint64_t seed = 0;
   std::optional<std::string> stage;
-  bool json = false;
+  bool json = false, ceilings = false;
   bool html = false;
   bool trace = false;
   double budget_seconds = 120;

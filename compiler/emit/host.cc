@@ -95,7 +95,8 @@ class HostWriter {
   }
 
   void operator()(const Define& define) {
-    const std::string value = print(define.value);
+    use(define.value);
+    const std::string value = scope_(define.value, define.is_natural);
     body_.line("[[maybe_unused]] const int64_t {} = {};",
                scope_.bind(define.index, define.rounds_up_to_power_of_two),
                define.rounds_up_to_power_of_two ? "tdsl::power_of_two_at_least(" + value + ")" : value);

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <span>
 
 #include "compiler/emit/matrix.h"
 #include "compiler/emit/overlap.h"
@@ -230,7 +231,32 @@ class KernelWriter {
   Value leaf(int variable) const { return tensor::variable(kernel_.variables[variable].type, variable); }
 
   void write(const Block& block) {
-    for (const Statement& statement : block) std::visit(*this, statement);
+    for (size_t k = 0; k < block.size();) {
+      if (!is_gpu_ && write_four_stores(std::span(block).subspan(k))) {
+        k += 4;
+      } else {
+        std::visit(*this, block[k++]);
+      }
+    }
+  }
+
+  // Whole vectors in a row are stored by one call, which packs narrow ones together.
+  bool write_four_stores(std::span<const Statement> rest) {
+    const auto* first = std::get_if<Store>(&rest.front());
+    if (first == nullptr || rest.size() < 4 || bytes_of(first->value.type()) >= 4) return false;
+    std::vector<std::string> arguments = {scope_(first->streams), address(first->to)};
+    for (int64_t k = 0; k < 4; ++k) {
+      const auto* store = std::get_if<Store>(&rest[k]);
+      if (store == nullptr || !store->to.is_whole || store->to.memory != first->to.memory ||
+          store->to.offset != first->to.offset + k * kernel_.lanes ||
+          store->to.condition != first->to.condition || store->streams != first->streams) {
+        return false;
+      }
+      arguments.push_back(scope_(store->value));
+    }
+    streams_ |= !first->streams.is(0);
+    write_if(first->to, fmt::format("tdsl::store_four({});", fmt::join(arguments, ", ")));
+    return true;
   }
 
   void open_function(const For& loop) {

@@ -1,4 +1,4 @@
-// A contraction on a CPU: the threads' shares, and the loops round the register tiles.
+// A contraction on a CPU: the loops round the register tiles.
 #include "compiler/loops/contract_cpu.h"
 
 #include <fmt/format.h>
@@ -12,26 +12,13 @@ using sym::ceildiv;
 using sym::Expr;
 using sym::floordiv;
 
-// A thread holds the states of a block of results at once. Each side is packed again for each block, so the
-// share of packing falls as these grow.
-constexpr int64_t kBlockRows = 1056;
-constexpr int64_t kFewestBlockRows = 96;
-constexpr int64_t kBlockSlabs = 4;
-constexpr int64_t kRowsWorthATask = 768;
-constexpr int64_t kMostTurns = 8;
-constexpr int64_t kMostLanes = 16;
 // With fewer rows or columns, packing costs more than the tiles save.
 constexpr int64_t kFewestRows = 4;
-
-// The length of each of the fewest equal parts that are no longer than `most`, as a multiple of `unit`.
-Expr even_part(Expr whole, Expr most, Expr unit) {
-  return ceildiv(ceildiv(whole, ceildiv(whole, most)), unit) * unit;
-}
 
 // Threads that split few results would each pack much for little, so k is cut instead. The count depends on
 // the sizes alone, so that results do not on the threads.
 Expr count_pieces(VariantBuilder& variant, const plan::Contraction& roles) {
-  if (variant.options().fewest_kernels) return 1;
+  if (variant.options().fewest_kernels || has_few_steps(roles)) return 1;
   constexpr int64_t kEnoughParts = 64, kSideOfPart = 512;
   const Expr rows = count_points(roles.m), columns = count_points(roles.n), steps = count_points(roles.k);
   const Expr parts = count_points(roles.batch) * ceildiv(rows, kSideOfPart) * ceildiv(columns, kSideOfPart);
@@ -68,14 +55,16 @@ class ContractionBuilder {
         results_(builder_, blocking_, kernel, pieces_) {}
 
   void build() {
-    define_sizes();
+    shares_ = share_out(builder_, blocking_, pieces_);
     builder_.tasks("task", [&](Expr task) {
-      allocate(builder_.let(
-          "worker", tensor::select(less(1, turns_), tensor::index(builder_.thread()), tensor::index(task))));
+      const Expr worker = builder_.let(
+          "worker",
+          tensor::select(less(1, shares_.turns), tensor::index(builder_.thread()), tensor::index(task)));
+      own_ = builder_.let("own", worker * shares_.worker_size);
       for_each_block(task, [&](const ResultBlock& block) { multiply_block(block); });
     });
     builder_.launch_cpu_in_runs(
-        tasks_, 1,
+        shares_.takers * shares_.turns, 1,
         fmt::format("register tiles of {} rows by {} vectors, over operands packed {} steps at a time{}",
                     sym::to_string(blocking_.strip_rows), blocking_.panel_vectors, blocking_.most_depth,
                     pieces_ == 1 ? "" : "; with few results, the steps are cut into pieces"));
@@ -83,82 +72,6 @@ class ContractionBuilder {
   }
 
  private:
-  Expr define(const std::string& name, Expr value) { return variant_.define(name, value); }
-
-  void define_sizes() {
-    const Expr processors = variant_.program().processors;
-    const Expr batches = define("batches", count_points(roles_.batch));
-    rows_ = define("rows", count_points(roles_.m));
-    steps_ = define("steps", count_points(roles_.k));
-    blocking_.run_vectors = define("run_vectors", ceildiv(roles_.n.back().extent, blocking_.lanes));
-    columns_ = define("columns", count_points(without_last(roles_.n)) * blocking_.run_vectors);
-    // Blocks of whole vectors are packed without masks.
-    const Expr piece_steps = ceildiv(steps_, pieces_);
-    depth_ = define("depth", sym::min(piece_steps, even_part(piece_steps, blocking_.most_depth, kMostLanes)));
-    // One more step keeps panels from sharing their sets in the cache.
-    blocking_.panel_stride = define("panel_stride", (depth_ + 1) * blocking_.panel_width());
-
-    // Threads that share a batch element split its columns too, so that each one's part is about square.
-    const Expr sharers = define("sharers", ceildiv(processors, batches * pieces_));
-    const Expr wanted = sym::min(sharers, ceildiv(columns_ * blocking_.lanes * ceildiv(sharers, 4), rows_));
-    most_slabs_ = define("most_slabs",
-                         sym::min(ceildiv(columns_, blocking_.slab_vectors), variant_.tile(kBlockSlabs, 2)));
-    const Expr widest =
-        define("widest", sym::min(ceildiv(columns_, wanted), most_slabs_ * blocking_.slab_vectors));
-    band_columns_ = define("band_columns", even_part(columns_, widest, blocking_.panel_vectors));
-    bands_ = define("bands", ceildiv(columns_, band_columns_));
-    slabs_ = define("slabs", ceildiv(band_columns_, blocking_.slab_vectors));
-    slab_columns_ =
-        define("slab_columns", even_part(band_columns_, blocking_.slab_vectors, blocking_.panel_vectors));
-    // With one slab, a group of a is not needed again. With one block of steps, neither are a strip's states.
-    keeps_a_ = define("keeps_a", sym::min(slabs_ - 1, 1));
-    keeps_states_ = define("keeps_states", sym::min(floordiv(steps_, blocking_.most_depth + 1), 1));
-
-    // What all threads keep for their blocks' rows is no more than the operands.
-    const Expr operands = batches * steps_ * (rows_ + count_points(roles_.n));
-    const Expr kept_for_row = blocking_.a_stride + keeps_states_ * most_slabs_ * blocking_.slab_width();
-    const Expr block_rows =
-        sym::min(variant_.tile(kBlockRows, 30),
-                 sym::max(kFewestBlockRows, floordiv(operands, processors * kept_for_row)));
-    strips_ = define("strips", ceildiv(rows_, blocking_.strip_rows));
-    block_strips_ = define("block_strips", ceildiv(sym::min(rows_, block_rows), blocking_.strip_rows));
-
-    units_ = define("units", batches * pieces_ * bands_ * strips_);
-    const Expr work = batches * rows_ * columns_ * blocking_.lanes * steps_;
-    workers_ = define("workers", sym::min(processors, ceildiv(work, variant_.tile(kStepsWorthAThread, 1))));
-    // If tasks would still be long, each thread takes a few, which evens out cores of unequal speed.
-    const Expr is_busy = floordiv(workers_, processors);
-    const Expr turns =
-        floordiv(is_busy * units_ * blocking_.strip_rows, processors * variant_.tile(kRowsWorthATask, 12));
-    turns_ = define("turns", sym::max(1, sym::min(turns, kMostTurns)));
-    tasks_ = define("tasks", sym::min(workers_ * turns_, units_));
-  }
-
-  Planes per_worker(const std::string& name, const Values& values, Expr count, Expr worker) {
-    if (count == 0) return {};
-    const Expr padded = define(name + "_size", ceildiv(count, kCacheLine) * kCacheLine);
-    Planes planes = {{}, worker * padded};
-    for (const Value value : values)
-      planes.memories.push_back(
-          builder_.memory_of(variant_.temporary(name, value.type(), {workers_, padded})));
-    return planes;
-  }
-
-  // The sizes are simple upper bounds, as the query for scratch spells them out in full.
-  void allocate(Expr worker) {
-    const Expr block_rows = block_strips_ * blocking_.strip_rows;
-    const Expr state_rows = sym::max(blocking_.strip_rows, keeps_states_ * most_slabs_ * block_rows);
-    const Expr vectors = sym::min(blocking_.slab_vectors, columns_ + 1);
-    a_staging_ = per_worker("turned_a", roles_.a, a_staging_size(blocking_), worker);
-    b_staging_ = per_worker("turned_b", roles_.b, b_staging_size(blocking_), worker);
-    b_ = per_worker("packed_b", roles_.b,
-                    (sym::min(steps_, blocking_.most_depth) + 1) * vectors * blocking_.lanes, worker);
-    a_ = per_worker(
-        "packed_a", roles_.a,
-        (block_rows + (blocking_.packs_a_by_step() ? blocking_.group_rows : 0)) * blocking_.a_stride, worker);
-    states_ = per_worker("states", states_of(roles_), state_rows * blocking_.slab_width(), worker);
-  }
-
   // Loops over a stretch in parts of the given length, of which the last may be shorter.
   void for_each_part(const std::string& name, Stretch whole, Expr length,
                      const std::function<void(Stretch)>& visit) {
@@ -167,48 +80,49 @@ class ContractionBuilder {
     });
   }
 
-  // The strips of every band of every piece of every batch element stand in one line, which the tasks share
-  // evenly.
   void for_each_block(Expr task, const std::function<void(const ResultBlock&)>& visit) {
-    const Expr begin = builder_.let("first_unit", floordiv(task * units_, tasks_));
-    const Expr end = builder_.let("end_unit", floordiv((task + 1) * units_, tasks_));
+    const Stretch units = units_of_task(builder_, shares_, task);
+    const Expr begin = units.begin, end = units.end();
     Axes grid = roles_.batch;
-    grid.insert(grid.end(), {{Expr::new_index("piece"), pieces_}, {Expr::new_index("across"), bands_}});
-    builder_.loop("band", floordiv(begin, strips_), ceildiv(end, strips_), 1, [&](Expr band) {
+    grid.insert(grid.end(),
+                {{Expr::new_index("piece"), pieces_}, {Expr::new_index("across"), shares_.bands}});
+    builder_.loop("band", floordiv(begin, shares_.strips), ceildiv(end, shares_.strips), 1, [&](Expr band) {
       const std::vector<Expr> coordinates = builder_.split(band, grid);
       ResultBlock block = {point_at(roles_.batch, coordinates).coordinates,
                            pieces_ == 1 ? 0 : coordinates[grid.size() - 2]};
-      const Expr first_step = builder_.let("piece_step", floordiv(block.piece * steps_, pieces_));
-      block.steps = {first_step,
-                     builder_.let("piece_steps", floordiv((block.piece + 1) * steps_, pieces_) - first_step)};
-      const Expr first_column = builder_.let("band_column", coordinates.back() * band_columns_);
-      block.columns = {first_column,
-                       builder_.let("band_width", sym::min(columns_ - first_column, band_columns_))};
+      const Expr first_step = builder_.let("piece_step", floordiv(block.piece * shares_.steps, pieces_));
+      block.steps = {
+          first_step,
+          builder_.let("piece_steps", floordiv((block.piece + 1) * shares_.steps, pieces_) - first_step)};
+      const Expr first_column = builder_.let("band_column", coordinates.back() * shares_.band_columns);
+      block.columns = {first_column, builder_.let("band_width", sym::min(shares_.columns - first_column,
+                                                                         shares_.band_columns))};
 
-      const Expr first = builder_.let("band_strip", sym::max(begin - band * strips_, 0));
-      const Expr count = builder_.let("band_height", sym::min(end - band * strips_, strips_) - first);
-      const Expr height = builder_.let("block_height", even_part(count, block_strips_, 1));
+      const Expr first = builder_.let("band_strip", sym::max(begin - band * shares_.strips, 0));
+      const Expr count =
+          builder_.let("band_height", sym::min(end - band * shares_.strips, shares_.strips) - first);
+      const Expr height = builder_.let("block_height", even_part(count, shares_.block_strips, 1));
       for_each_part("strip", {first, count}, height, [&](Stretch strips) {
         const Expr row = builder_.let("block_row", strips.begin * blocking_.strip_rows);
-        block.rows = {row,
-                      builder_.let("block_rows", sym::min(rows_ - row, strips.count * blocking_.strip_rows))};
+        block.rows = {row, builder_.let("block_rows",
+                                        sym::min(shares_.rows - row, strips.count * blocking_.strip_rows))};
         visit(block);
       });
     });
   }
 
   void multiply_block(const ResultBlock& block) {
-    for_each_part("step", block.steps, depth_, [&](Stretch steps) {
+    for_each_part("step", block.steps, shares_.depth, [&](Stretch steps) {
       const NanWatch watch(builder_, roles_);
       Packer packer(builder_, blocking_, block.batch, steps, watch);
-      for_each_part("column", block.columns, slab_columns_, [&](Stretch columns) {
+      for_each_part("column", block.columns, shares_.slab_columns, [&](Stretch columns) {
         const Slab slab(builder_, blocking_, columns);
         const Expr number =
-            builder_.let("slab", floordiv(columns.begin - block.columns.begin, slab_columns_));
-        packer.pack_b(slab, b_, b_staging_);
+            builder_.let("slab", floordiv(columns.begin - block.columns.begin, shares_.slab_columns));
+        packer.pack_b(slab, shares_.b + own_, shares_.b_staging + own_);
         results_.note_columns(slab);
         const Patch next_b = packer.b_after(slab);
-        for_each_part("group", block.rows, blocking_.group_rows, [&](Stretch group) {
+        for_each_part("group", block.rows, blocking_.group_height, [&](Stretch group) {
           multiply_group({block, steps, watch, slab, number}, packer, group, next_b);
         });
       });
@@ -228,7 +142,7 @@ class ContractionBuilder {
     if (!slope || a.subscripts().back() != tensor::index(roles_.k[0].index)) return tensor::boolean(false);
     const Expr few_panels = variant_.tile(8, 1) * blocking_.panel_vectors;
     return tensor::both(equal(*slope, 1),
-                        at_most(band_columns_, sym::min(few_panels, blocking_.slab_vectors)));
+                        at_most(shares_.band_columns, sym::min(few_panels, shares_.slab_columns)));
   }
 
   // Rows past the last repeat it.
@@ -250,11 +164,13 @@ class ContractionBuilder {
 
   void multiply_group(const Round& round, Packer& packer, Stretch group, Patch next_b) {
     const ResultBlock& block = round.block;
-    const Planes a = named("group_at", a_ + keeps_a_ * (group.begin - block.rows.begin) * blocking_.a_stride);
+    const Planes a =
+        named("group_at",
+              shares_.a + own_ + shares_.keeps_a * (group.begin - block.rows.begin) * blocking_.a_stride);
     const Value is_in_place = builder_.evaluate(reads_a_in_place(round.watch));
     const Value is_first_slab = equal(round.slab_number, 0);
     builder_.branch(tensor::both(is_first_slab, tensor::negated(is_in_place)),
-                    [&] { packer.pack_a(group, a, a_staging_); });
+                    [&] { packer.pack_a(group, a, shares_.a_staging + own_); });
 
     // Tiles share out the fetching of what is packed next: a group's for a, and the last groups' for b.
     const Expr panels = builder_.let("panels", ceildiv(round.slab.vectors(), blocking_.panel_vectors));
@@ -265,17 +181,18 @@ class ContractionBuilder {
         "share", tensor::select(is_first_slab, tensor::index(ceildiv(next_a.runs, tiles)), tensor::index(0)));
     const Expr last_tiles = builder_.let(
         "last_tiles",
-        sym::max(floordiv(sym::min(block.rows.count, 4 * blocking_.group_rows), blocking_.strip_rows), 1) *
+        sym::max(floordiv(sym::min(block.rows.count, 4 * blocking_.group_height), blocking_.strip_rows), 1) *
             panels);
     const Expr b_share = builder_.let("share", ceildiv(next_b.runs, last_tiles));
 
     for_each_part("row", group, blocking_.strip_rows, [&](Stretch rows) {
-      const Expr place =
-          round.slab_number * block_strips_ * blocking_.strip_rows + rows.begin - block.rows.begin;
+      const Expr place = round.slab_number * shares_.block_strips +
+                         floordiv(rows.begin - block.rows.begin, blocking_.strip_rows);
       Strip strip = {.a = named("a_at", a + (rows.begin - group.begin) *
                                                 (blocking_.packs_a_by_step() ? 1 : blocking_.a_stride)),
-                     .b = named("b_at", b_),
-                     .states = named("states_at", states_ + keeps_states_ * place * blocking_.slab_width()),
+                     .b = named("b_at", shares_.b + own_),
+                     .states = named("states_at", shares_.states + own_ +
+                                                      shares_.keeps_states * place * shares_.strip_states),
                      .rows = rows.count,
                      .vectors = round.slab.vectors(),
                      .steps = round.steps.count,
@@ -328,8 +245,8 @@ class ContractionBuilder {
       });
     };
     const Expr share = ceildiv(blocking_.most_depth, blocking_.slab_vectors);
-    fetch(keeps_states_, strip.states + column * blocking_.lanes, blocking_.slab_width());
-    fetch(keeps_a_, strip.a + (blocking_.strip_rows * blocking_.a_stride + column * share),
+    fetch(shares_.keeps_states, strip.states + blocking_.place_of_state(0, column), blocking_.panel_width());
+    fetch(shares_.keeps_a, strip.a + (blocking_.strip_rows * blocking_.a_stride + column * share),
           blocking_.a_stride);
   }
 
@@ -344,14 +261,8 @@ class ContractionBuilder {
   Expr pieces_;
   ResultWriter results_;
 
-  Expr rows_, columns_, steps_;
-  Expr depth_;                              // steps packed at once
-  Expr bands_, band_columns_;               // a band is as wide as a block, and has all the rows
-  Expr slabs_, most_slabs_, slab_columns_;  // of a band
-  Expr strips_, block_strips_;
-  Expr units_, tasks_, workers_, turns_;
-  Expr keeps_a_, keeps_states_;  // 0 or 1
-  Planes a_, b_, a_staging_, b_staging_, states_;
+  CpuShares shares_;
+  Expr own_;  // where this worker's blocks start
 };
 
 }  // namespace

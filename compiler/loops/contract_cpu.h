@@ -45,25 +45,54 @@ struct CpuBlocking {
   sym::Expr lanes;
   sym::Expr strip_rows;       // of a register tile
   int64_t panel_vectors = 1;  // of a register tile
-  sym::Expr group_rows;       // of a, packed at once
-  sym::Expr slab_vectors;     // of b, packed at once
+  sym::Expr group_rows;       // of a, packed at once, at most
+  sym::Expr slab_vectors;     // of b, likewise
   int64_t most_depth = 0;     // steps of k, packed at once
   sym::Expr a_stride;         // between packed rows
 
   // Worked out on entry.
   sym::Expr run_vectors;   // in a run of the last n axis
   sym::Expr panel_stride;  // between packed panels, each of which is [step][vector][lane]
+  sym::Expr group_height;  // rows of a, packed at once
 
   // A group of a with few steps fits the cache as it is read, [step][row], and is not turned to [row][step].
   bool packs_a_by_step() const { return !a_runs_along_k && most_depth <= 64; }
   sym::Expr panel_width() const { return panel_vectors * lanes; }
-  sym::Expr slab_width() const { return slab_vectors * lanes; }
+  // A strip's states are [column][row][lane], so that a tile's lie together.
+  sym::Expr place_of_state(sym::Expr row, sym::Expr column) const {
+    return (column * strip_rows + row) * lanes;
+  }
 };
+
+// The strips of every band of every piece of every batch element are units that stand in one line. Workers
+// take them in turns that get shorter, so that cores of unequal speed end together.
+struct CpuShares {
+  sym::Expr rows, columns, steps, strips;
+  sym::Expr depth;                // steps packed at once
+  sym::Expr bands, band_columns;  // a band is as wide as a block, and has all the rows
+  sym::Expr slab_columns, block_strips;
+  sym::Expr keeps_a, keeps_states;  // 0 or 1
+  sym::Expr strip_states;           // in one slab
+  sym::Expr units, workers, turns;
+  sym::Expr takers;  // tasks in a turn
+
+  // The first worker's blocks, and the distance to the next one's.
+  Planes a, b, a_staging, b_staging, states;
+  sym::Expr worker_size;
+};
+
+// Completes the blocking, and allocates the blocks.
+CpuShares share_out(Builder& builder, CpuBlocking& blocking, sym::Expr pieces);
+Stretch units_of_task(Builder& builder, const CpuShares& shares, sym::Expr task);
+// The length of each of the fewest equal parts that are no longer than `most`, as a multiple of `unit`.
+sym::Expr even_part(sym::Expr whole, sym::Expr most, sym::Expr unit);
 
 // Sets all but what is worked out on entry.
 CpuBlocking choose_blocking(VariantBuilder& variant, const plan::Kernel& kernel);
 // Declines all but small products of known sizes.
 void launch_small_product(VariantBuilder& variant, const plan::Kernel& kernel);
+// Whether the steps are a factor of both the rows and the columns, and so never worth cutting into pieces.
+bool has_few_steps(const plan::Contraction& roles);
 // The State nodes of all products, in order.
 Values states_of(const plan::Contraction& roles);
 // The read of a side that has the most indices, if there is one.
@@ -76,17 +105,22 @@ std::optional<sym::Expr> plain_offset(VariantBuilder& variant, tensor::TensorId 
 void for_each_point(Builder& builder, const Axes& axes, Stretch stretch, const sym::Substitution& outer,
                     const std::function<void(const sym::Substitution& at, sym::Expr place)>& visit);
 
+// A run of the last axis, begin <= index < end, whose index 0 would have the given place in the stretch.
+using RunVisitor =
+    std::function<void(const sym::Substitution& at, sym::Expr begin, sym::Expr end, sym::Expr place)>;
+void for_each_run(Builder& builder, const Axes& axes, Stretch stretch, const sym::Substitution& outer,
+                  const RunVisitor& visit);
+
 // A vector's coordinates, its place in the stretch, and the count of points from its first to its run's end.
 using VectorVisitor = std::function<void(const sym::Substitution& at, sym::Expr place, sym::Expr room)>;
-// Visits a stretch of points in vectors, in order. One that ends a run overhangs the next run's places.
-void for_each_piece(Builder& builder, const Axes& axes, Stretch stretch, const sym::Substitution& outer,
-                    const VectorVisitor& visit);
 
 // The columns of a slab. Their coordinates are worked out once, for all of its steps and rows.
 class Slab {
  public:
   Slab(Builder& builder, const CpuBlocking& blocking, Stretch columns);
   sym::Expr vectors() const { return columns_.count; }
+  // How many of the first columns are known to have no lane past the end of their run.
+  sym::Expr whole_vectors() const;
   void visit_column(sym::Expr place, sym::Substitution outer, const VectorVisitor& visit) const;
   void for_each_column(const sym::Substitution& outer, const VectorVisitor& visit) const;
 
@@ -125,7 +159,7 @@ struct Patch {
 void fetch_runs(Builder& builder, const Patch& patch, Stretch runs);
 
 // Elements that a side needs to turn its values round, if it is not read in the direction it is packed in.
-sym::Expr a_staging_size(const CpuBlocking& blocking);
+sym::Expr a_staging_size(const CpuBlocking& blocking, sym::Expr rows);
 sym::Expr b_staging_size(const CpuBlocking& blocking);
 
 // Evaluates the sides for one batch element and one block of steps, and pads them to whole tiles.
@@ -143,9 +177,11 @@ class Packer {
  private:
   Patch patch_after(const Values& side, const plan::Axis& own, sym::Substitution first, sym::Expr count,
                     bool runs_along_k);
-  void pack_vector(const Values& side, const sym::Substitution& at, sym::Expr room, sym::Expr outer,
-                   const Planes& to);
-  void pack_line(const Values& side, const sym::Substitution& line, sym::Expr outer, const Planes& to);
+  void fetch_ahead(const Values& side, const sym::Substitution& at, sym::Expr outer);
+  void pack_vector(const Values& side, const sym::Substitution& at, sym::Expr room, const Planes& to);
+  void pack_line(const Values& side, const Axes& axes, Stretch stretch, const sym::Substitution& line,
+                 sym::Expr outer, const Planes& to);
+  void pack_step(const Slab& slab, const sym::Substitution& step, const Planes& to);
   void pad_lines(const Values& side, sym::Expr begin, sym::Expr end, const Planes& to);
 
   Builder& builder_;
@@ -155,7 +191,7 @@ class Packer {
   const NanWatch& watch_;
 };
 
-// Where a strip's operands and states are. The states are [row][slab_width()].
+// Where a strip's operands and states are.
 struct Strip {
   Planes a, b, states;
   sym::Expr rows, vectors, steps;

@@ -113,10 +113,22 @@ CpuBlocking choose_blocking(VariantBuilder& variant, const plan::Kernel& kernel)
   if (const auto steps = count_points(blocking.roles.k).constant())
     blocking.most_depth = std::min(blocking.most_depth, (*steps / kMostLanes + 1) * kMostLanes);
   blocking.a_stride = blocking.most_depth + kMostLanes;
-  const auto columns = std::bit_floor<uint64_t>(kCachedBytes / (kDepth * 4 * registers_of(blocking.roles.b)));
-  blocking.slab_vectors =
-      floordiv(variant.tile(static_cast<int64_t>(columns), 2 * kMostLanes), blocking.lanes);
+  const auto columns = static_cast<int64_t>(
+      std::bit_floor<uint64_t>(kCachedBytes / (kDepth * 4 * registers_of(blocking.roles.b))));
+  blocking.slab_vectors = floordiv(std::max(variant.tile(columns, 0), 2 * kMostLanes), blocking.lanes);
   return blocking;
+}
+
+bool has_few_steps(const plan::Contraction& roles) {
+  const auto has_each_step = [&](std::vector<Axis> side) {
+    return std::ranges::all_of(roles.k, [&](const Axis& step) {
+      const auto same = std::ranges::find(side, step.extent, &Axis::extent);
+      if (same == side.end()) return false;
+      side.erase(same);
+      return true;
+    });
+  };
+  return has_each_step(roles.m) && has_each_step(roles.n);
 }
 
 Values states_of(const plan::Contraction& roles) {

@@ -130,7 +130,7 @@ void ResultWriter::write(const sym::Substitution& batch, Expr piece, Stretch row
   const auto for_each_vector = [&](bool is_partial) {
     for_each_point(builder_, blocking_.roles.m, rows, batch, [&](const sym::Substitution& outer, Expr row) {
       slab.for_each_column(outer, [&](const sym::Substitution& coordinates, Expr column, Expr room) {
-        const Expr place = states.offset + row * blocking_.slab_width() + column * blocking_.lanes;
+        const Expr place = states.offset + blocking_.place_of_state(row, column);
         Values held;
         for (const int memory : states.memories)
           held.push_back(builder_.load(builder_.access(memory, place + builder_.lane())));

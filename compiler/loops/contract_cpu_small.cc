@@ -1,5 +1,5 @@
-// A product of matrices whose sizes are known, and so small that one thread does it within its caches.
-// Nothing is fetched ahead, tiles read a where it lies, and results leave from the registers.
+// Products of matrices whose sizes are known, and so small that one thread does each within its caches.
+// Tiles read a where it lies, results leave from the registers, and only a batch's next matrices are fetched.
 #include <algorithm>
 
 #include "compiler/loops/contract_cpu.h"
@@ -15,10 +15,11 @@ using tensor::Op;
 
 constexpr int64_t kMostDepth = 256;  // of one running sum
 constexpr int64_t kMostLanes = 16;
+constexpr int64_t kMoreTurns = 7;  // even out cores of unequal speed
 
 bool is_small_product(const VariantBuilder& variant, const plan::Contraction& roles) {
-  if (!roles.batch.empty() || roles.m.size() != 1 || roles.n.size() != 1 || roles.k.size() != 1 ||
-      roles.a.size() != 1 || roles.b.size() != 1 || roles.products.size() != 1) {
+  if (roles.m.size() != 1 || roles.n.size() != 1 || roles.k.size() != 1 || roles.a.size() != 1 ||
+      roles.b.size() != 1 || roles.products.size() != 1) {
     return false;
   }
   const tensor::Reduction& sum = roles.products[0].reduction.reduction();
@@ -39,6 +40,16 @@ bool is_plain_read(Value value) {
                              [](Value subscript) { return subscript.as_index().has_value(); });
 }
 
+Expr count_workers(VariantBuilder& variant, const plan::Contraction& roles) {
+  if (roles.batch.empty()) return 1;
+  // A worker that evaluates a has several batch elements, so that its scratch is less than their operands.
+  const int64_t fewest = is_plain_read(roles.a[0]) ? 1 : 4;
+  const Expr work = roles.m[0].extent * roles.n[0].extent * roles.k[0].extent;
+  const Expr elements = sym::max(sym::floordiv(kStepsWorthAThread, work), fewest);
+  return variant.define(
+      "workers", sym::min(variant.program().processors, sym::ceildiv(count_points(roles.batch), elements)));
+}
+
 class SmallProduct {
  public:
   SmallProduct(VariantBuilder& variant, const plan::Kernel& kernel)
@@ -48,27 +59,85 @@ class SmallProduct {
         n_(blocking_.roles.n[0]),
         k_(blocking_.roles.k[0]),
         builder_(variant, "small", blocking_.lanes),
+        workers_(count_workers(variant, blocking_.roles)),
         panel_(scratch("panel", k_.extent * 2 * kMostLanes)) {}
 
   void build() {
-    const Expr strip = blocking_.strip_rows;
-    const Expr rest = sym::mod(m_.extent, strip);
-    builder_.tasks("task", [&](Expr) {
-      const Value a = readable_a();
-      builder_.loop("first_column", 0, n_.extent, blocking_.panel_width(), [&](Expr column) {
-        pack_panel(column);
-        builder_.loop_apart("strip", sym::floordiv(m_.extent, strip),
-                            [&](Expr number) { multiply(a, {number * strip, strip}, column); });
-        builder_.loop_apart("last_strip", sym::min(rest, 1),
-                            [&](Expr) { multiply(a, {m_.extent - rest, sym::max(rest, 1)}, column); });
+    const Axes& batch = blocking_.roles.batch;
+    const Expr count = count_points(batch);
+    // A thread's scratch is found by its number only if all threads have some.
+    const Expr turns =
+        batch.empty() ? 1 : 1 + kMoreTurns * sym::floordiv(workers_, builder_.variant().program().processors);
+    const Expr tasks = builder_.variant().define("tasks", workers_ * turns);
+    builder_.tasks("task", [&](Expr task) {
+      if (batch.empty()) return multiply_matrices();
+      worker_ = builder_.let("worker", tensor::select(less(workers_, tasks), tensor::index(builder_.thread()),
+                                                      tensor::index(task)));
+      const Expr end = builder_.let("end", sym::floordiv((task + 1) * count, tasks));
+      builder_.loop("element", sym::floordiv(task * count, tasks), end, 1, [&](Expr element) {
+        batch_ = point_at(batch, builder_.split(element, batch));
+        multiply_matrices();
       });
     });
-    builder_.launch_cpu_in_runs(1, 1, "register tiles on one thread, over operands that stay in its caches");
+    builder_.launch_cpu_in_runs(tasks, 1,
+                                "register tiles on one thread, over operands that stay in its caches");
   }
 
  private:
-  int scratch(const std::string& name, Expr count) {
-    return builder_.memory_of(builder_.variant().temporary(name, Type::F32, {count}));
+  // A worker's part of a memory.
+  struct Scratch {
+    int memory = 0;
+    Expr size;
+  };
+
+  Scratch scratch(const std::string& name, Expr count) {
+    return {builder_.memory_of(builder_.variant().temporary(name, Type::F32, {workers_, count})), count};
+  }
+  Access in(const Scratch& scratch, Expr offset) {
+    return builder_.access(scratch.memory, worker_ * scratch.size + offset);
+  }
+
+  // Strips differ by at most a row, as a low one would wait for its own sums.
+  void multiply_matrices() {
+    const Expr strips = sym::ceildiv(m_.extent, blocking_.strip_rows);
+    const Expr low = sym::floordiv(m_.extent, strips), high_strips = sym::mod(m_.extent, strips);
+    const Value a = readable_a();
+    builder_.loop("first_column", 0, n_.extent, blocking_.panel_width(), [&](Expr column) {
+      pack_panel(column);
+      const auto multiply_strips = [&](Expr first, Expr count, Expr height) {
+        builder_.loop_apart("strip", count, [&](Expr number) {
+          fetch_next(sym::floordiv(column, blocking_.panel_width()) * strips + first + number,
+                     sym::ceildiv(n_.extent, blocking_.panel_width()) * strips);
+          multiply(a, {sym::min(first, high_strips) + first * low + number * height, height}, column);
+        });
+      };
+      multiply_strips(0, high_strips, low + 1);
+      multiply_strips(high_strips, strips - high_strips, low);
+    });
+  }
+
+  // Each tile fetches a share of the next batch element's matrices, if those are dense.
+  void fetch_next(Expr tile, Expr tiles) {
+    if (blocking_.roles.batch.empty()) return;
+    const Expr last = blocking_.roles.batch.back().index;
+    sym::Substitution next = batch_.coordinates;
+    next[last] = next[last] + 1;
+    for (const Axis* axis : {&m_, &n_, &k_}) next[axis->index] = 0;
+    const Values sides = {blocking_.roles.a[0], blocking_.roles.b[0]};
+    for (const Touch& touch : touches_of(builder_.variant(), sides, kernel_.outputs)) {
+      const auto is_known = [&](Expr variable) { return next.contains(variable); };
+      const std::optional<int64_t> pitch = touch.slope(last).value_or(0).constant();
+      Expr cells = 1;
+      for (const Axis* axis : {&m_, &n_, &k_})
+        cells = cells * (touch.offset.uses(axis->index) ? axis->extent : 1);
+      if (!pitch || cells != *pitch || !std::ranges::all_of(touch.offset.variables(), is_known)) continue;
+      const int64_t line = kCacheLine / bytes_of(touch.type);
+      const Expr share = sym::ceildiv(cells, tiles * line);
+      const Expr start = builder_.let("next", sym::substitute(touch.offset, next) + tile * share * line);
+      builder_.loop("ahead", 0, share, 1, [&](Expr ahead) {
+        builder_.emit(Prefetch{{builder_.memory_of(touch.tensor), start + ahead * line}});
+      });
+    }
   }
 
   // Runs `body` on the vector of an axis that starts at `first`, unless that is past the end.
@@ -92,60 +161,60 @@ class SmallProduct {
   }
 
   // Evaluates some lines of a value into scratch, and gives that memory and the distance between them.
-  std::pair<int, Expr> evaluate_lines(const std::string& name, Value value, const Axis& down, Stretch lines,
-                                      Expr most_lines, const Axis& along) {
+  std::pair<Scratch, Expr> evaluate_lines(const std::string& name, Value value, const Axis& down,
+                                          Stretch lines, Expr most_lines, const Axis& along) {
     // An odd count of cache lines spreads a column over the cache's sets.
     const Expr pitch = (sym::ceildiv(along.extent, 2 * kMostLanes) * 2 + 1) * kMostLanes;
-    const int memory = scratch(name, most_lines * pitch);
+    const Scratch memory = scratch(name, most_lines * pitch);
     builder_.loop("line", 0, lines.count, 1, [&](Expr line) {
       builder_.loop(along.index.name(), 0, along.extent, blocking_.lanes, [&](Expr first) {
         evaluate_vector(value, {{down.index, lines.begin + line}}, along, first,
-                        builder_.access(memory, line * pitch + first + builder_.lane()));
+                        in(memory, line * pitch + first + builder_.lane()));
       });
     });
     return {memory, pitch};
   }
 
   Value readable_a() {
-    const Value a = blocking_.roles.a[0];
+    const Value a = at(batch_, blocking_.roles.a[0]);
     if (is_plain_read(a)) return a;
     const Axis& along = blocking_.a_runs_along_k ? k_ : m_;
     const Axis& down = blocking_.a_runs_along_k ? m_ : k_;
     const auto [memory, pitch] = evaluate_lines("a", a, down, {0, down.extent}, down.extent, along);
-    return builder_.read_of(memory, down.index * pitch + along.index);
+    return builder_.read_of(memory.memory, worker_ * memory.size + down.index * pitch + along.index);
   }
 
   void pack_panel(Expr column) {
-    const Value b = blocking_.roles.b[0];
+    const Value b = at(batch_, blocking_.roles.b[0]);
     const Expr width = blocking_.panel_width();
     const Expr count = builder_.let("columns", sym::min(n_.extent - column, width));
     builder_.branch(less(count, width), [&] {
       builder_.loop("padding", 0, k_.extent * width, blocking_.lanes, [&](Expr place) {
-        builder_.store(builder_.access(panel_, place + builder_.lane()), tensor::number(Type::F32, 0));
+        builder_.store(in(panel_, place + builder_.lane()), tensor::number(Type::F32, 0));
       });
     });
     if (!blocking_.b_runs_along_k) {
       builder_.loop("step", 0, k_.extent, 1, [&](Expr step) {
         builder_.loop("place", 0, count, blocking_.lanes, [&](Expr place) {
           evaluate_vector(b, {{k_.index, step}}, n_, column + place,
-                          builder_.access(panel_, step * width + place + builder_.lane()));
+                          in(panel_, step * width + place + builder_.lane()));
         });
       });
       return;
     }
-    const auto turn = [&](int memory, Expr offset, Expr pitch) {
-      builder_.emit(CopyTransposed{builder_.access(panel_, 0), builder_.access(memory, offset), width, pitch,
-                                   count, k_.extent});
+    const auto turn = [&](const Access& from, Expr pitch) {
+      builder_.emit(CopyTransposed{in(panel_, 0), from, width, pitch, count, k_.extent});
     };
     if (is_plain_read(b)) {
       const Touch read = {.offset = builder_.variant().offset(b.id(), b.subscripts())};
       if (const std::optional<Expr> pitch = read.slope(n_.index);
           pitch && pitch->constant() && read.slope(k_.index) == 1)
-        return turn(builder_.memory_of(b.id()),
-                    sym::substitute(read.offset, {{n_.index, column}, {k_.index, 0}}), *pitch);
+        return turn(builder_.access(builder_.memory_of(b.id()),
+                                    sym::substitute(read.offset, {{n_.index, column}, {k_.index, 0}})),
+                    *pitch);
     }
     const auto [memory, pitch] = evaluate_lines("turned_b", b, n_, {column, count}, 2 * kMostLanes, k_);
-    turn(memory, 0, pitch);
+    turn(in(memory, 0), pitch);
   }
 
   void multiply(Value a, Stretch rows, Expr column) {
@@ -166,7 +235,9 @@ class SmallProduct {
     builder_.loop("step", 0, k_.extent, 1, [&](Expr step) {
       Values b;
       for (int64_t vector = 0; vector < blocking_.panel_vectors; ++vector)
-        b.push_back(builder_.call(Call::Function::InRegister, {builder_.load(in_row(panel_, step, vector))}));
+        b.push_back(builder_.call(
+            Call::Function::InRegister,
+            {builder_.load(in(panel_, step * width + vector * blocking_.lanes + builder_.lane()))}));
       for_each_register([&](Expr row, int64_t vector) {
         const Value factor = builder_.evaluate(at({{{m_.index, rows.begin + row}, {k_.index, step}}}, a));
         const Value state = builder_.load(in_row(tile, row, vector));
@@ -175,7 +246,8 @@ class SmallProduct {
     });
     for_each_register([&](Expr row, int64_t vector) {
       const Expr first = column + vector * blocking_.lanes;
-      const Point point = {{{m_.index, rows.begin + row}, {n_.index, first + builder_.lane()}}};
+      Point point = batch_;
+      point.coordinates.insert({{m_.index, rows.begin + row}, {n_.index, first + builder_.lane()}});
       const Outputs outputs =
           replace(kernel_.outputs, {{tensor::state(sum, 0), builder_.load(in_row(tile, row, vector))}});
       on_vector(n_, first, [&] { store(builder_, at(point, outputs)); });
@@ -186,7 +258,9 @@ class SmallProduct {
   CpuBlocking blocking_;
   const Axis &m_, &n_, &k_;
   Builder builder_;
-  int panel_;  // a memory, by step and column
+  Expr workers_, worker_;
+  Scratch panel_;  // by step and column
+  Point batch_;
 };
 
 }  // namespace

@@ -78,7 +78,7 @@ class TileBuilder {
  private:
   void add_to_strip(Expr column) {
     const auto in_strip = [&](Expr row, int64_t vector) {
-      return strip_.states + (row * blocking_.slab_width() + (column + vector) * blocking_.lanes);
+      return strip_.states + blocking_.place_of_state(row, column + vector);
     };
     // Each block of steps starts afresh, so that a long sum is a sum of short ones.
     builder_.branch(

@@ -9,12 +9,9 @@ using sym::Expr;
 
 constexpr int64_t kPatchElements = 32;  // along the last axis of crossed columns
 
-// A run of the last axis, begin <= index < end, whose index 0 would have the given place in the stretch.
-using RunVisitor = std::function<void(const sym::Substitution& at, Expr begin, Expr end, Expr place)>;
-
 // One loop an axis but the last, so that nothing is divided for each run.
-void for_each_run(Builder& builder, std::span<const Axis> axes, Expr begin, Expr end, Expr place,
-                  sym::Substitution at, const RunVisitor& visit) {
+void walk_runs(Builder& builder, std::span<const Axis> axes, Expr begin, Expr end, Expr place,
+               sym::Substitution at, const RunVisitor& visit) {
   if (axes.size() == 1) return visit(at, begin, end, place);
   const std::string& name = axes[0].index.name();
   const Expr inner = builder.let(name + "_points", count_points({axes.begin() + 1, axes.end()}));
@@ -24,11 +21,16 @@ void for_each_run(Builder& builder, std::span<const Axis> axes, Expr begin, Expr
     at[axes[0].index] = index;
     const Expr inner_begin = builder.let("begin", sym::max(begin - index * inner, 0));
     const Expr inner_end = builder.let("end", sym::min(end - index * inner, inner));
-    for_each_run(builder, axes.subspan(1), inner_begin, inner_end, place + index * inner, at, visit);
+    walk_runs(builder, axes.subspan(1), inner_begin, inner_end, place + index * inner, at, visit);
   });
 }
 
 }  // namespace
+
+void for_each_run(Builder& builder, const Axes& axes, Stretch stretch, const sym::Substitution& outer,
+                  const RunVisitor& visit) {
+  walk_runs(builder, axes, stretch.begin, stretch.end(), -stretch.begin, outer, visit);
+}
 
 void for_each_point(Builder& builder, const Axes& axes, Stretch stretch, const sym::Substitution& outer,
                     const std::function<void(const sym::Substitution& at, Expr place)>& visit) {
@@ -38,18 +40,7 @@ void for_each_point(Builder& builder, const Axes& axes, Stretch stretch, const s
       visit(at, place + index);
     });
   };
-  for_each_run(builder, axes, stretch.begin, stretch.end(), -stretch.begin, outer, visit_run);
-}
-
-void for_each_piece(Builder& builder, const Axes& axes, Stretch stretch, const sym::Substitution& outer,
-                    const VectorVisitor& visit) {
-  const auto visit_run = [&](sym::Substitution at, Expr begin, Expr end, Expr place) {
-    builder.loop(axes.back().index.name(), begin, end, builder.lanes(), [&](Expr first) {
-      at[axes.back().index] = first + builder.lane();
-      visit(at, place + first, end - first);
-    });
-  };
-  for_each_run(builder, axes, stretch.begin, stretch.end(), -stretch.begin, outer, visit_run);
+  for_each_run(builder, axes, stretch, outer, visit_run);
 }
 
 Slab::Slab(Builder& builder, const CpuBlocking& blocking, Stretch columns)
@@ -89,6 +80,13 @@ sym::Substitution Slab::crossed_column(Expr column) const {
   at[down.index] = in_band[0];
   at[axes.back().index] = left + in_band[1];
   return at;
+}
+
+Expr Slab::whole_vectors() const {
+  const Expr extent = blocking_.roles.n.back().extent;
+  if (coordinates_.empty())
+    return sym::min(columns_.count, sym::floordiv(extent, blocking_.lanes) - columns_.begin);
+  return columns_.count * (1 - sym::min(sym::mod(extent, blocking_.lanes), 1));
 }
 
 void Slab::visit_column(Expr place, sym::Substitution outer, const VectorVisitor& visit) const {

@@ -76,8 +76,7 @@ void launch_f32_in_pieces(VariantBuilder& variant, const Problem& problem) {
   const sym::Expr k = problem.depth();
   const Conditions pays = {
       at_most(variant.tile(256, 2) * (m + n) * k + variant.tile(192, 2) * m * n, m * n * k),
-      at_most(variant.tile(variant.tuned("pieces_results", 1 << 20, {1 << 18}), 1024),
-              count_points(problem.batch) * m * n)};
+      at_most(variant.tile(1 << 19, 1024), count_points(problem.batch) * m * n)};
   for (const Value condition : pays) {
     if (!variant.is_possible(condition)) return variant.decline();
     variant.assume(condition);

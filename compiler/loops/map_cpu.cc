@@ -119,11 +119,11 @@ void launch_map_cpu(VariantBuilder& variant, const plan::Kernel& planned, const 
   if (has_bands) grid[grid.size() - 2].extent = sym::ceildiv(grid[grid.size() - 2].extent, band);
 
   const Value streams = should_stream(variant, {}, kernel.outputs, count_points(kernel.axes));
-  builder.tasks("task", [&](sym::Expr task) {
+  const auto do_tasks = [&](sym::Expr task, sym::Expr count) {
     std::vector<sym::Expr> coordinates = builder.split(task, grid);
     if (!has_runs) return store_serially(builder, kernel, point_at(grid, coordinates));
     const sym::Expr begin = grid.back().extent == 1 ? 0 : coordinates.back() * run;
-    const sym::Expr end = builder.let("end", sym::min(begin + run, length));
+    const sym::Expr end = builder.let("end", sym::min(begin + count * run, length));
     const auto store_row = [&] {
       Point row = point_at(without_last(grid), coordinates);
       const Outputs outputs = at(row, kernel.outputs);
@@ -147,7 +147,14 @@ void launch_map_cpu(VariantBuilder& variant, const plan::Kernel& planned, const 
                    coordinates[grid.size() - 2] = row;
                    store_row();
                  });
-  });
+  };
+  // A thread's runs of a single row are walked as one, which has only two ragged edges.
+  const sym::Expr first = builder.kernel().first;
+  if (has_runs && !has_bands) {
+    do_tasks(first, builder.kernel().last - first);
+  } else {
+    builder.tasks("task", [&](sym::Expr task) { do_tasks(task, 1); });
+  }
 
   const std::string schedule =
       fmt::format("{} over {}{}", name_of(kernel.family), describe(kernel.axes),

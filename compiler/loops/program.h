@@ -29,6 +29,7 @@ struct Launch {
 struct Define {
   sym::Expr index, value;
   bool rounds_up_to_power_of_two = false;  // at least 1
+  bool is_natural = false;                 // as a LetIndex may be
 };
 
 // One way to run a kernel of the plan, and what it takes for granted.

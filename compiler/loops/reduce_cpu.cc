@@ -7,6 +7,7 @@
 
 #include "compiler/loops/accumulator.h"
 #include "compiler/loops/carried.h"
+#include "compiler/loops/contract_cpu.h"
 #include "compiler/loops/reduce.h"
 #include "compiler/loops/stream_cpu.h"
 #include "compiler/loops/unswitch.h"
@@ -502,7 +503,7 @@ void lower_reduce_cpu(ChoiceBuilder& choice, const plan::Kernel& kernel) {
   };
   // What a contraction leaves is thin, and not worth the code of every variant.
   if (!kernel.contraction && (kernel.inner.size() > 1 || !along_inner)) choice.add(Contiguous, pieces);
-  choice.add(Any, pieces);
+  if (!kernel.contraction || !has_few_steps(*kernel.contraction)) choice.add(Any, pieces);
   if (along_inner)
     choice.add(Contiguous,
                [&](VariantBuilder& variant) { launch_keeping(variant, rows_of(variant, kernel)); });

@@ -385,8 +385,8 @@ class Lowering {
       return;
     }
     // What is finished with makes room in the cache for what is still to be read again.
-    const Value spares = boolean(schedule_.is_cluster && builder_.variant().tuned("spares", 1, {0}) == 1);
-    if (spares.is(1)) builder_.spare_the_cache();
+    const Value spares = boolean(schedule_.is_cluster);
+    if (schedule_.is_cluster) builder_.spare_the_cache();
     stream(
         values_of(outputs),
         [&](sym::Expr end, sym::Expr step) {

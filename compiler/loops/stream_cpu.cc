@@ -71,11 +71,20 @@ Value further_on(VariantBuilder& variant, Value row, sym::Expr down, const Point
   return at(point, rewrite(tensor::replace(row, later), unchecked));
 }
 
+bool fits_four_times(const Values& values) {
+  constexpr size_t kMostNodes = 48;
+  return postorder(values).size() <= kMostNodes;
+}
+
 // A long chain of dependent operations overlaps the next vector's only if their instructions alternate.
 bool gains_by_interleaving(const Values& values) {
-  constexpr size_t kMostNodes = 48;
   constexpr int64_t kLongChain = 20;
-  return cpu_cost_of_point(values) >= kLongChain && postorder(values).size() <= kMostNodes;
+  return cpu_cost_of_point(values) >= kLongChain && fits_four_times(values);
+}
+
+// Several vectors of a narrow type are stored as one register.
+bool gains_by_packing(const Outputs& outputs) {
+  return bytes_of(outputs.back().value.type()) < 4 && fits_four_times(values_of(outputs));
 }
 
 }  // namespace
@@ -181,8 +190,9 @@ void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::E
 
   // A line must be written by one kind of store alone, so the edges are as wide as that takes.
   const plan::Output streamed = at(Point{{{index, begin}}}, outputs.back());
-  const int64_t together = gains_by_interleaving(values_of(outputs)) ? 4 : 1;
-  builder.kernel().interleaves |= together > 1;
+  const bool interleaves = gains_by_interleaving(values_of(outputs));
+  builder.kernel().interleaves |= interleaves;
+  const int64_t together = interleaves || gains_by_packing(outputs) ? 4 : 1;
   const sym::Expr group = together * builder.lanes();
   const int64_t narrowest = std::max<int64_t>(16, kCacheLine / bytes_of(streamed.value.type()));
   const sym::Expr line = together == 1 ? narrowest : sym::max(narrowest, group);
@@ -207,10 +217,14 @@ void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::E
       lines == 1 ? fetch_line(0) : builder.unrolled("ahead", lines, fetch_line);
     }
     const auto store_group = [&](sym::Expr number) {
-      Layout layout;
-      for (int64_t vector = 0; vector < together; ++vector)
-        layout.push_back({{{index, from + number * group + vector * builder.lanes() + builder.lane()}}});
-      store(builder, layout, outputs, streams);
+      Outputs placed;
+      for (const plan::Output& output : outputs) {
+        for (int64_t vector = 0; vector < together; ++vector) {
+          const sym::Expr first = from + number * group + vector * builder.lanes();
+          placed.push_back(at(Point{{{index, first + builder.lane()}}}, output));
+        }
+      }
+      store(builder, placed, streams);
     };
     const sym::Expr groups = sym::floordiv(line, group);
     // Beside a conversion of bytes, even counting the vectors takes time.

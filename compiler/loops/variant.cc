@@ -143,6 +143,7 @@ void VariantBuilder::assume_aligned(TensorId tensor) {
 
 sym::Expr VariantBuilder::stride(TensorId tensor, size_t axis) {
   const int number = program().plan.buffer_of[tensor];
+  if (number < 0) throw InternalError("a tensor that is not stored has no strides");
   const Buffer& buffer = program().buffers[number];
   if (!is_contiguous() || buffer.kind == Buffer::Kind::Scratch) return buffer.strides[axis];
   add_once(variant_.contiguous, number);
@@ -195,11 +196,11 @@ Value VariantBuilder::read(TensorId tensor, const std::vector<sym::Expr>& subscr
   return program().plan.function.read(tensor, subscripts);
 }
 
-sym::Expr VariantBuilder::define(const std::string& name, sym::Expr value) {
+sym::Expr VariantBuilder::define(const std::string& name, sym::Expr value, bool is_natural) {
   if (value.constant() || value.is_variable()) return value;
   const sym::Expr number = value.uses_indices() ? sym::Expr::new_index(name) : sym::Expr::new_size(name);
   defined_[number] = sym::substitute(value, defined_);
-  variant_.steps.emplace_back(Define{number, value});
+  variant_.steps.emplace_back(Define{number, value, false, is_natural});
   return number;
 }
 

@@ -89,8 +89,8 @@ class VariantBuilder {
   void with_own_temporaries(const std::function<void()>& body);
   Value read(tensor::TensorId tensor, const std::vector<sym::Expr>& subscripts) const;
 
-  // A number that the host works out once. A constant stays one.
-  sym::Expr define(const std::string& name, sym::Expr value);
+  // A number that the host works out once. A constant stays one. See LetIndex for `is_natural`.
+  sym::Expr define(const std::string& name, sym::Expr value, bool is_natural = false);
   // The least power of two that is at least the value and at least 1. Not for temporaries' shapes.
   sym::Expr define_power_of_two(const std::string& name, sym::Expr value);
   bool is_power_of_two(sym::Expr number) const { return powers_of_two_.contains(number); }

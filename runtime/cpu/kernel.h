@@ -106,14 +106,21 @@ TDSL_INLINE Vec<T, N> greater(Vec<T, N> a, Vec<T, N> b) {
   TDSL_RETURN_PARTS(simd::Of<T>, simd::greater(a.part[p], b.part[p]));
 }
 
-// to[c * to_stride + r] = from[r * from_stride + c], with whole squares turned in registers.
+// to[c * to_stride + r] = from[r * from_stride + c], with squares turned in registers. The last square of a
+// row or a column overlaps the one before it.
 template <class T>
 void copy_transposed(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t rows,
                      int64_t columns) {
-  const int64_t whole_rows = rows - rows % kLanes;
-  const int64_t whole_columns = columns - columns % kLanes;
-  for (int64_t r = 0; r < whole_rows; r += kLanes) {
-    for (int64_t c = 0; c < whole_columns; c += kLanes) {
+  if (rows < kLanes || columns < kLanes) {
+    for (int64_t r = 0; r < rows; ++r) {
+      for (int64_t c = 0; c < columns; ++c) to[c * to_stride + r] = from[r * from_stride + c];
+    }
+    return;
+  }
+  for (int64_t top = 0; top < rows; top += kLanes) {
+    const int64_t r = tdsl::min(top, rows - kLanes);
+    for (int64_t left = 0; left < columns; left += kLanes) {
+      const int64_t c = tdsl::min(left, columns - kLanes);
       Vec<T, kLanes> square[kLanes];
 #pragma GCC unroll 16
       for (int k = 0; k < kLanes; ++k) square[k] = load<kLanes>(from + (r + k) * from_stride + c);
@@ -121,10 +128,6 @@ void copy_transposed(T* to, int64_t to_stride, const T* from, int64_t from_strid
 #pragma GCC unroll 16
       for (int k = 0; k < kLanes; ++k) store(to + (c + k) * to_stride + r, square[k]);
     }
-  }
-  for (int64_t r = 0; r < rows; ++r) {
-    for (int64_t c = r < whole_rows ? whole_columns : 0; c < columns; ++c)
-      to[c * to_stride + r] = from[r * from_stride + c];
   }
 }
 

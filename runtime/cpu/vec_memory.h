@@ -106,6 +106,40 @@ TDSL_INLINE void store_contiguous(T* to, Of<T> v) {
   }
 }
 
+// Four vectors in a row. Narrow ones fill whole registers between them, which takes far fewer shuffles.
+template <class T>
+TDSL_INLINE void store_contiguous(bool streams, T* to, const Of<T> (&four)[4]) {
+#ifdef TDSL_AVX2
+  if constexpr (sizeof(T) < 4 && !std::is_same_v<T, f16>) {
+    I32 bits[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+      bits[i] = four[i].part[0];
+      if constexpr (std::is_same_v<T, bf16>) bits[i] = I32(U32(bits[i]) >> 16);
+      if constexpr (std::is_signed_v<T>) bits[i] &= detail::kHighest<detail::Bits<T>>;
+      // GCC would work the vectors out from the last to the first, which throws the processor's fetching off.
+      asm("" : "+x"(bits[i]));
+    }
+    const auto put = [&](T* place, I32 full) {
+      streams ? write<true>(place, full) : write<false>(place, full);
+    };
+    if constexpr (std::is_same_v<T, bool>) {
+      put(to, pack<int8_t>(bits[0], bits[1], bits[2], bits[3]) & 0x01010101);
+    } else if constexpr (sizeof(T) == 1) {
+      put(to, pack<uint8_t>(bits[0], bits[1], bits[2], bits[3]));
+    } else {
+      put(to, pack<uint16_t>(bits[0], bits[1]));
+      put(to + 2 * kLanes, pack<uint16_t>(bits[2], bits[3]));
+    }
+    return;
+  }
+#endif
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i)
+    streams ? store_contiguous<true>(to + i * kLanes, four[i])
+            : store_contiguous<false>(to + i * kLanes, four[i]);
+}
+
 // Whether one instruction moves the chosen lanes of a register.
 #if defined(TDSL_AVX512)
 template <class T>
@@ -287,6 +321,13 @@ TDSL_INLINE void stream(T* to, Vec<T, N> v) {
   } else {
     store(to, v);
   }
+}
+
+// Four vectors in a row, which bypass the caches if `streams` and their address allows.
+template <class T, int N>
+TDSL_INLINE void store_four(bool streams, T* to, Vec<T, N> a, Vec<T, N> b, Vec<T, N> c, Vec<T, N> d) {
+  simd::store_contiguous<T>(streams & (reinterpret_cast<uintptr_t>(to) % simd::kBytes == 0), to,
+                            {a, b, c, d});
 }
 
 TDSL_INLINE void stream_fence() {

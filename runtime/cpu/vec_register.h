@@ -269,6 +269,29 @@ TDSL_INLINE Register<E> pack(I32 wide) {
 #endif
 }
 
+#ifdef TDSL_AVX2
+// Two or four registers of values that E holds, as one that is full of E.
+
+template <class E>
+TDSL_INLINE __m256i pack_halves(I32 a, I32 b) {
+  return std::is_same_v<E, uint16_t> ? _mm256_packus_epi32(as<__m256i>(a), as<__m256i>(b))
+                                     : _mm256_packs_epi32(as<__m256i>(a), as<__m256i>(b));
+}
+
+template <class E>
+TDSL_INLINE I32 pack(I32 a, I32 b) {
+  return as<I32>(_mm256_permute4x64_epi64(pack_halves<E>(a, b), 0xd8));
+}
+
+template <class E>
+TDSL_INLINE I32 pack(I32 a, I32 b, I32 c, I32 d) {
+  const __m256i first = pack_halves<E>(a, b), second = pack_halves<E>(c, d);
+  const __m256i bytes =
+      std::is_signed_v<E> ? _mm256_packs_epi16(first, second) : _mm256_packus_epi16(first, second);
+  return as<I32>(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+#endif
+
 // The lower (0) or upper (1) half of 32-bit lanes as 64-bit ones: f32 or i32 to f64, an integer to one of its
 // signedness.
 template <class To, int Half, class R, int... I>

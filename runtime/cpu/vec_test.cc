@@ -78,6 +78,25 @@ TYPED_TEST(CpuVecOf, TransposesAndStreamsAtAnyAlignment) {
   }
 }
 
+template <class T>
+class CpuNarrowVecOf : public testing::Test {};
+using NarrowTypes = testing::Types<bool, int8_t, uint8_t, int16_t, uint16_t, f16, bf16>;
+TYPED_TEST_SUITE(CpuNarrowVecOf, NarrowTypes);
+
+TYPED_TEST(CpuNarrowVecOf, StoresFourVectorsInOrder) {
+  TypeParam in[4 * kLanes];
+  for (int i = 0; i < 4 * kLanes; ++i) in[i] = cast<TypeParam>(i % 3 * (i * 997 - 9000));
+  const auto vector = [&](int number) { return load<kLanes>(in + number * kLanes); };
+  for (const int shift : {0, 1}) {
+    for (const bool streams : {false, true}) {
+      alignas(64) TypeParam out[4 * kLanes + 1] = {};
+      store_four(streams, out + shift, vector(0), vector(1), vector(2), vector(3));
+      stream_fence();
+      EXPECT_EQ(memcmp(out + shift, in, sizeof(in)), 0);
+    }
+  }
+}
+
 TYPED_TEST(CpuVecOf, MaskedLanesTouchNoMemory) {
   const size_t page = sysconf(_SC_PAGESIZE);
   auto* pages =

@@ -144,6 +144,12 @@ class TestAndBench(TdslcCase):
         self.assertEqual(report["kernels"], 1)
         self.assertGreater(report["microseconds"], 0)
 
+    def test_bench_gives_the_ceilings_as_json(self):
+        report = json.loads(self.succeeds("bench", "scale.tdsl", "--size", "N=1000", "--json", "--ceilings"))
+        self.assertGreater(report["copy_rate"], 0)
+        self.assertGreater(report["f32_rate"], 0)
+        self.assertEqual(report["bf16_rate"], 0)
+
     def test_bench_shows_the_ceilings(self):
         printed = self.succeeds("bench", "scale.tdsl", "--size", "N=1000")
         self.assertRegex(

@@ -1,5 +1,6 @@
 """Compares the CPU's kernels with the reference, with tiles so small that small inputs reach every path."""
 
+import json
 import os
 import subprocess
 import tempfile
@@ -15,9 +16,9 @@ SOURCE = Path(__file__).with_name("kernels.tdsl")
 SIZES = ["M=70,N=96,K=40", "M=35,N=67,K=21", "M=9,N=24,K=203", "M=131,N=8,K=33", "M=26,N=160,K=13"]
 
 
-def tdslc(command, *arguments, threads=3):
+def tdslc(command, *arguments, threads=3, tiles=("--tiny-tiles",)):
     done = subprocess.run(
-        [TDSLC, command, SOURCE, "--target", "cpu", "--tiny-tiles", *arguments],
+        [TDSLC, command, SOURCE, "--target", "cpu", *tiles, *arguments],
         env=os.environ | {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"},
         capture_output=True,
         text=True,
@@ -45,12 +46,20 @@ class CpuTest(unittest.TestCase):
         small = SOURCE.with_name("small.tdsl")
         for sizes in ["M=12,N=64,K=16", "M=17,N=37,K=21"]:
             with self.subTest(sizes):
-                for entry in ["plain", "computed"]:
+                for entry in ["plain", "computed", "batched"]:
                     plan = subprocess.check_output(
                         [TDSLC, "explain", small, "--entry", entry, "--fix", sizes], text=True
                     )
                     self.assertEqual(plan.count("register tiles on one thread"), 2, plan)
                 subprocess.run([TDSLC, "test", small, "--fix", sizes], check=True)
+
+    def test_blocks_of_any_count_of_threads_fit_in_the_operands_size(self):
+        for m, n, k in [(301, 523, 290), (700, 800, 40), (2500, 9, 300)]:
+            given = ["--entry", "turned", "--size", f"M={m},N={n},K={k}"]
+            for threads in (1, 3, 40):
+                with self.subTest(m=m, threads=threads):
+                    _, text = tdslc("bench", *given, "--json", threads=threads, tiles=())
+                    self.assertLessEqual(json.loads(text)["scratch_bytes"], 1.02 * 2 * k * (m + n))
 
     def test_pieces_of_k_do_not_depend_on_the_threads(self):
         random = np.random.default_rng(0)

@@ -3,10 +3,12 @@
 import os
 import unittest
 from pathlib import Path
+from unittest import mock
 
 from offline_modules import override_flags
 from outside import (
     CC,
+    FROM_SOURCE,
     NVCC,
     ROOT,
     TOOLCHAIN,
@@ -57,6 +59,8 @@ int main() { std::puts(ramp::ramp(tdsl::Cuda{}, -1, {}).message()); }
 class Bazel(unittest.TestCase):
     """The workspaces take turns in one folder, so that Bazel starts once, and compiles only what differs."""
 
+    compiler = {}
+
     @classmethod
     def setUpClass(cls):
         cls.project = copy_of_example("project", "workspace")
@@ -73,7 +77,7 @@ class Bazel(unittest.TestCase):
             f"--output_base={ROOT}/output",
             "--nohome_rc",
         ]
-        env = {"NVCC": NVCC, "PATH": f"{os.path.dirname(CC)}:{os.environ['PATH']}"}
+        env = {"NVCC": NVCC, "PATH": f"{os.path.dirname(CC)}:{os.environ['PATH']}"} | cls.compiler
         return run(TOOLCHAIN / "bazel-real", *startup, *arguments, cwd=cls.project, env=env, **options)
 
     def printed_by(self, app, *flags):
@@ -92,6 +96,7 @@ class Bazel(unittest.TestCase):
         path.write_text(change(path.read_text()))
 
     def test_git_repository(self):
+        self.enterContext(mock.patch.dict(self.compiler, FROM_SOURCE))
         self.use(FROM_GIT.format(repository().as_uri()))
         self.assertEqual([self.printed_by("app"), self.printed_by("c_app")], ["0 4 6\n"] * 2)
         self.assertIn("PASSED", self.bazel("test", "//:signals_test"))

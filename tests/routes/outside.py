@@ -24,6 +24,8 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "CON
     "CXX": CXX,
     "TDSL_CACHE": str(ROOT / "cache"),
 }
+# A user of a git URL has no compiler, unless `./dev routes` was itself given one.
+FROM_SOURCE = {} if os.environ.get("TDSL_GIVEN_COMPILER") else {"TDSLC": ""}
 
 
 def run(*command, cwd=ROOT, env=None, fails=False):

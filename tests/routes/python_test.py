@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from outside import (
     CHECKOUT,
+    FROM_SOURCE,
     ROOT,
     activate_by_header,
     copy_of_example,
@@ -38,11 +39,11 @@ torch.testing.assert_close(x.grad, torch.autograd.grad(wanted.sum(), x)[0])
 """
 
 
-def installed(name, source):
+def installed(name, source, env=None):
     """An interpreter that has the package, and the environment's NumPy, PyTorch and JAX."""
     run(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", name)
     python = ROOT / name / "bin/python"
-    run(python, "-m", "pip", "install", "--no-index", "--no-build-isolation", source)
+    run(python, "-m", "pip", "install", "--no-index", "--no-build-isolation", source, env=env)
     return python
 
 
@@ -68,7 +69,7 @@ class Python(unittest.TestCase):
         )
 
     def test_from_a_git_url(self):
-        python = installed("from_git", f"git+{repository().as_uri()}")
+        python = installed("from_git", f"git+{repository().as_uri()}", FROM_SOURCE)
         project = copy_of_example("project", "script")
         self.assertEqual(run(python, "-c", FIRST_CALL, cwd=project), "[0. 4. 6.]\n")
         self.assertIn(
