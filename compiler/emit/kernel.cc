@@ -160,7 +160,8 @@ class KernelWriter {
                                                "shuffle_up",
                                                "lesser",
                                                "greater",
-                                               "in_register"};
+                                               "in_register",
+                                               "add_aside"};
     std::vector<std::string> arguments;
     for (const Value argument : call.arguments) arguments.push_back(scope_(argument));
     if (call.function == Call::Function::Broadcast) {

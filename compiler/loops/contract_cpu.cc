@@ -75,6 +75,7 @@ class ContractionBuilder {
   // Loops over a stretch in parts of the given length, of which the last may be shorter.
   void for_each_part(const std::string& name, Stretch whole, Expr length,
                      const std::function<void(Stretch)>& visit) {
+    if (whole.count == length) return visit(whole);
     builder_.loop("first_" + name, whole.begin, whole.end(), length, [&](Expr first) {
       visit({first, builder_.let(name + "_count", sym::min(whole.end() - first, length))});
     });

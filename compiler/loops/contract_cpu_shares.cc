@@ -156,7 +156,10 @@ class Sharer {
     spare_ = define("spare", room - b_size_);
     const Expr slab_size = variant_.tile(kRowsWorthASlab, 15) *
                            (shares_.keeps_states * slab * blocking_.lanes + blocking_.a_stride);
-    const Expr most_slabs = clamped(floordiv(spare_, slab_size), 1, variant_.tile(kBlockSlabs, 2));
+    const Expr affordable =
+        define("affordable", clamped(floordiv(spare_, slab_size), 1, variant_.tile(kBlockSlabs, 2)));
+    // Where a is kept and states are not, further slabs take no room.
+    const Expr most_slabs = affordable * (1 + 3 * (1 - shares_.keeps_states) * sym::min(affordable - 1, 1));
 
     // Threads that share a batch element split its columns too, so that each one's part is about square.
     const Expr sharers = define("sharers", ceildiv(shares_.workers, batches_ * pieces_));

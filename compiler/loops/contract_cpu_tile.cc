@@ -151,7 +151,13 @@ class TileBuilder {
   Values next_states(const Values& states, const Values& terms) {
     if (!ignores_nan_) return combine(stepped, states, terms);
     const bool is_min = blocking_.roles.products[0].reduction.reduction().reducer.kind == Reducer::Kind::Min;
-    return {builder_.call(is_min ? Call::Function::Lesser : Call::Function::Greater, {states[0], terms[0]})};
+    const auto as_vector = [&](Value operand) {
+      return builder_.is_vector(operand) ? operand : builder_.call(Call::Function::Broadcast, {operand});
+    };
+    Value term = terms[0];
+    if (term.op() == Op::Add)
+      term = builder_.call(Call::Function::AddAside, {as_vector(term[0]), as_vector(term[1])});
+    return {builder_.call(is_min ? Call::Function::Lesser : Call::Function::Greater, {states[0], term})};
   }
 
   void take_step(const Planes& panel, Expr step) {

@@ -249,7 +249,8 @@ Value Builder::call(Call::Function function, const Values& arguments) {
                                                                 : leaves[0].type();
   const bool makes_vector = function == Broadcast || function == Iota || function == FirstLanes ||
                             function == RandomBits || function == Uniform || function == Normal ||
-                            function == Lesser || function == Greater || function == InRegister;
+                            function == Lesser || function == Greater || function == InRegister ||
+                            function == AddAside;
   const Value result = new_variable(function == FirstLanes ? "mask" : "", type,
                                     makes_vector || (function == Divide && is_vector(leaves[0])));
   emit(Call{result.id(), function, std::move(leaves)});

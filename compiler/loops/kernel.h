@@ -107,6 +107,7 @@ struct Call {
     Lesser,      // CPU (vector, vector), neither of them NaN: cheaper than a minimum that passes NaN on
     Greater,     // likewise
     InRegister,  // CPU (vector): itself, which the user's compiler may not load again for each use
+    AddAside,    // CPU (vector, vector): their sum, from units that a minimum or maximum leaves idle
   };  // A shuffle is reached by all 32 threads of the warp.
   int variable = 0;
   Function function = Function::Broadcast;

@@ -95,6 +95,16 @@ TDSL_INLINE Vec<T, N> in_register(Vec<T, N> v) {
   return v;
 }
 
+// a + b, to the same bits. Zen 3 adds on the units that take minima and maxima, and multiply-adds on others.
+template <class T, int N>
+TDSL_INLINE Vec<T, N> add_aside(Vec<T, N> a, Vec<T, N> b) {
+#if defined(__FMA__) && defined(__znver3__)
+  return tdsl::fma(a, in_register(Vec<T, N>(T{1})), b);
+#else
+  return a + b;
+#endif
+}
+
 // The minimum and maximum of values that are not NaN.
 template <class T, int N>
 TDSL_INLINE Vec<T, N> lesser(Vec<T, N> a, Vec<T, N> b) {

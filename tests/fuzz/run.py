@@ -16,7 +16,12 @@ import seeds
 
 ENVIRONMENT = Path(os.environ["CONDA_PREFIX"])
 DATA = ["compiler/driver/data_files.cc", "compiler/driver/elements.cc", "compiler/interpret/array.cc"]
-DATA += ["compiler/base/type.cc", "compiler/tensor/conversion.cc"]
+DATA += [
+    "compiler/base/type.cc",
+    "compiler/interpret/doubt.cc",
+    "compiler/tensor/*.cc",
+    "compiler/symbolic/*.cc",
+]
 SYNTAX = ["compiler/base/*.cc", "compiler/syntax/*.cc"]
 TUNING = ["compiler/driver/tuning_file.cc", "compiler/driver/files.cc", "compiler/loops/program.cc"]
 TUNING += ["compiler/symbolic/*.cc", "compiler/tensor/function.cc"]
