@@ -296,6 +296,7 @@ void DoubtOfSum::add(const Doubted& term) {
   if (is_zero(term) && term.doubt.slack == 0) return;
   ++terms_;
   radius_ += term.doubt.radius;
+  has_nan_ |= is_nan(term.value);
   if (!is_finite(term.value)) return;
   radius_ += term.doubt.slack;
   magnitude_ += size_of(term.value);
@@ -304,6 +305,8 @@ void DoubtOfSum::add(const Doubted& term) {
 Doubt DoubtOfSum::total(Type type, const Scalar& sum, bool is_blocked) const {
   const Format format = format_of(type);
   if (!(magnitude_ + radius_ < format.largest)) return kUnknown;
+  // Infinities of both signs may all come of one factor, which can be moved out of the sum.
+  if (is_nan(sum) && magnitude_ == 0 && !has_nan_) return kUnknown;
   if (!is_finite(sum)) return is_complex(type) ? kUnknown : Doubt{};
   const auto run = static_cast<double>(is_blocked ? std::min(terms_, kLongestRun) : terms_);
   const double flushed = is_blocked ? 0 : run * format.smallest_normal;

@@ -43,6 +43,7 @@ class DoubtOfSum {
  private:
   int64_t terms_ = 0;
   double magnitude_ = 0, radius_ = 0;
+  bool has_nan_ = false;
 };
 
 // For a product of floats or complex values, which may overflow or underflow in another order.
