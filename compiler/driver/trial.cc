@@ -47,6 +47,33 @@ void season(const Trial& trial, Arrays& arguments) {
   }
 }
 
+bool is_singular(const tensor::Function& function, const Arrays& arguments) {
+  for (const auto& [name, array] :
+       interpret::run_with_doubts(function, arguments, interpret::Overwrites::Any)) {
+    for (int64_t at = 0; at < element_count(array); ++at) {
+      if (!std::isfinite(get(array, at).real) || doubt_at(array, at).is_unknown()) return true;
+    }
+  }
+  return false;
+}
+
+// A gradient may be NaN where its function has no finite value. A masked `exp(-inf - NaN)` is then a term
+// that may be skipped, and there are no slopes to compare.
+void excuse_singular_gradient(Trial& trial) {
+  std::vector<std::pair<Array*, int64_t>> nans;
+  for (auto& [name, array] : trial.wanted) {
+    for (int64_t at = 0; at < element_count(array); ++at) {
+      if (std::isnan(get(array, at).real)) nans.emplace_back(&array, at);
+    }
+  }
+  if (nans.empty() || !is_singular(*trial.primal, trial.arguments)) return;
+  for (const auto& [array, at] : nans) {
+    array->doubts.resize(element_count(*array));
+    array->doubts[at] = interpret::kUnknown;
+  }
+  trial.primal.reset();
+}
+
 loops::Tuning random_tuning(const loops::Program& program, uint64_t seed) {
   std::mt19937_64 random(seed);
   loops::Tuning tuning;
@@ -86,6 +113,7 @@ Trial::Trial(const nlohmann::json& description)
             function, arguments,
             has("deterministic") ? interpret::Overwrites::Last : interpret::Overwrites::Any);
       });
+      if (primal) excuse_singular_gradient(*this);
       return;
     } catch (const UserError& error) {
       problem = error.what();

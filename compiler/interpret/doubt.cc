@@ -140,7 +140,8 @@ Doubt doubt_of_product(Type type, Operands operands, const Scalar& result) {
   const auto& [b, b_doubt] = operands[1];
   // A term that a mask makes 0 may be skipped, whatever its other factors.
   if (is_zero(operands[0]) || is_zero(operands[1])) return is_finite(result) ? Doubt{} : kUnknown;
-  if (!is_finite(result)) return rounded(type, operands, result, spread_of(Op::Mul, type, operands, 0), 0);
+  if (!is_finite(result))
+    return {rounded(type, operands, result, spread_of(Op::Mul, type, operands, 0), 0).radius, INFINITY};
   const double spread = size_of(a) * b_doubt.radius + (size_of(b) + b_doubt.radius) * a_doubt.radius;
   Doubt doubt = rounded(type, operands, result, spread, is_complex(type) ? 3 : 1);
   doubt.slack = size_of(a) * b_doubt.slack + (size_of(b) + b_doubt.slack) * a_doubt.slack;
@@ -240,7 +241,7 @@ Doubt doubt_of_floats(Op op, Type type, Operands operands, const Scalar& result)
     case Op::Div: {
       if (is_zero(a)) return {};
       Doubt doubt = rounded(type, operands, result, spread_of(op, type, operands, 0), 2.5);
-      if (is_finite(result)) doubt.slack = a.doubt.slack / size_of(b.value);
+      doubt.slack = is_finite(result) ? a.doubt.slack / size_of(b.value) : INFINITY;
       return doubt;
     }
     case Op::Pow: {
@@ -297,6 +298,7 @@ void DoubtOfSum::add(const Doubted& term) {
   ++terms_;
   radius_ += term.doubt.radius;
   has_nan_ |= is_nan(term.value);
+  has_infinite_factor_ |= std::isinf(term.doubt.slack);
   if (!is_finite(term.value)) return;
   radius_ += term.doubt.slack;
   magnitude_ += size_of(term.value);
@@ -306,7 +308,7 @@ Doubt DoubtOfSum::total(Type type, const Scalar& sum, bool is_blocked) const {
   const Format format = format_of(type);
   if (!(magnitude_ + radius_ < format.largest)) return kUnknown;
   // Infinities of both signs may all come of one factor, which can be moved out of the sum.
-  if (is_nan(sum) && magnitude_ == 0 && !has_nan_) return kUnknown;
+  if (is_nan(sum) && has_infinite_factor_ && !has_nan_) return kUnknown;
   if (!is_finite(sum)) return is_complex(type) ? kUnknown : Doubt{};
   const auto run = static_cast<double>(is_blocked ? std::min(terms_, kLongestRun) : terms_);
   const double flushed = is_blocked ? 0 : run * format.smallest_normal;

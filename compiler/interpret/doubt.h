@@ -13,6 +13,7 @@ struct Doubt {
   // A distance. An integer, a bool, an infinity or a NaN has 0, or is unknown.
   double radius = 0;
   // What a sum adds to the radius of this term, as it may move a factor across the term's narrowing cast.
+  // Infinite if the term has an infinite factor.
   double slack = 0;
 
   bool is_certain() const { return radius == 0; }
@@ -43,7 +44,7 @@ class DoubtOfSum {
  private:
   int64_t terms_ = 0;
   double magnitude_ = 0, radius_ = 0;
-  bool has_nan_ = false;
+  bool has_nan_ = false, has_infinite_factor_ = false;
 };
 
 // For a product of floats or complex values, which may overflow or underflow in another order.

@@ -156,8 +156,12 @@ Value guarded(Value root, Value guard) {
   const auto rule = [&](Value node) {
     return done.contains(node) ? node : *done.insert(take_on(node)).first;
   };
+  // The guard's own reductions run in any case. Guarding them too would nest them deeper at each call.
+  const std::vector<Value> in_guard =
+      postorder(guard, [](Value node) { return node.has_reductions() && node.op() != Op::Reduce; });
   const auto shortcut = [&](Value node) -> Value {
     if (!node.has_reads() && !node.has_checks() && !node.has_reductions()) return node;
+    if (node.op() == Op::Reduce && std::ranges::count(in_guard, node) > 0) return *done.insert(node).first;
     if (!binds_any(node, is_in_guard)) return {};
     return *done.insert(guarded(substituted_reduction(node, {}, is_in_guard), guard)).first;
   };

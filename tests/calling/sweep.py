@@ -45,6 +45,11 @@ def prepare(options: argparse.Namespace, source: Path, exports: list[Description
     return ""
 
 
+def can_watch(tool: str, folder: Path) -> bool:
+    """compute-sanitizer fails on a graph's conditional nodes, in hand-written CUDA too."""
+    return tool not in GPU_TOOLS or "repeat_while" not in next(folder.glob("*.tdsl.cu")).read_text()
+
+
 def check(tool: str, folders: list[Path]) -> tuple[int, str]:
     """Gives the number of checks, and what went wrong."""
     wrapper = []
@@ -91,7 +96,7 @@ def main() -> int:
         for source in options.sources:
             exports = exports_of(source)
             named = {f"{source.stem}.{export['name']}": export for export in exports}
-            if cores <= 2 and not options.only:
+            if cores <= 2 and not options.only and not is_cuda:
                 # With few cores, it pays to read the runtime's headers once.
                 jobs.append((source, exports, Path(root, source.stem)))
             else:
@@ -103,7 +108,11 @@ def main() -> int:
         problems = list(pool.map(lambda job: prepare(options, *job), jobs))
         ready = [job[2] for job, problem in zip(jobs, problems, strict=True) if not problem]
         shares = min(len(ready), GPU_PROCESSES if is_cuda else cores)
-        runs = [(tool, ready[first::shares]) for tool in tools for first in range(shares)]
+        runs = [
+            (tool, [folder for folder in ready[first::shares] if can_watch(tool, folder)])
+            for tool in tools
+            for first in range(shares)
+        ]
         results = list(pool.map(lambda each: check(*each), runs))
         kernels = [kernels_of(folder) for folder in ready]
 
