@@ -206,8 +206,10 @@ void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::E
     head = builder.let("head",
                        select(streams, tensor::index(sym::min(begin + to_line, end)), tensor::index(begin)));
   }
-  const sym::Expr tail = builder.let("tail", end - sym::mod(end - head, line));
-  builder.loop(index.name() + "_line", head, tail, line, [&](sym::Expr from) {
+  const bool has_lone_lines = together > 1 && !streams.is(0);
+  const sym::Expr tail = builder.let("tail", end - sym::mod(end - head, has_lone_lines ? narrowest : line));
+  const sym::Expr lone = has_lone_lines ? builder.let("lone", end - sym::mod(end - head, line)) : tail;
+  const auto store_line = [&](sym::Expr from) {
     for (const Stream& stream : ahead) {
       const int64_t step = kCacheLine / bytes_of(stream.type);
       const auto fetch_line = [&](sym::Expr number) {
@@ -231,15 +233,31 @@ void store_run(Builder& builder, const Outputs& outputs, sym::Expr index, sym::E
     constexpr int64_t kLightWork = 16;
     cost_of_point(values_of(outputs)) <= kLightWork ? builder.unrolled("vector", groups, store_group)
                                                     : builder.loop("vector", 0, groups, 1, store_group);
-  });
-  builder.loop("edge", streams.is(0) ? 1 : 0, 2, 1, [&](sym::Expr edge) {
-    const sym::Expr from =
-        builder.let("from", select(equal(edge, 0), tensor::index(begin), tensor::index(tail)));
-    const sym::Expr to = builder.let("to", select(equal(edge, 0), tensor::index(head), tensor::index(end)));
+  };
+  const auto store_lines = [&] {
+    builder.loop(index.name() + "_line", head, lone, line, store_line);
+    if (!has_lone_lines) return;
+    builder.loop(index.name(), lone, tail, builder.lanes(), [&](sym::Expr first) {
+      fetch(builder, ahead, {{index, first}});
+      store(builder, at(Point{{{index, first + builder.lane()}}}, outputs), streams);
+    });
+  };
+  const auto store_edge = [&](sym::Expr from, sym::Expr to) {
     for_each_vector(builder, index.name(), from, to, false, [&](sym::Expr coordinate) {
       fetch(builder, ahead, {{index, coordinate}});
       cached(coordinate);
     });
+  };
+  if (streams.is(0)) {
+    store_lines();
+    return store_edge(tail, end);
+  }
+  // In the order of memory: going back to a line that lies before streamed ones takes three times as long.
+  builder.loop("edge", 0, 2, 1, [&](sym::Expr edge) {
+    const Value is_head = equal(edge, 0);
+    const sym::Expr from = builder.let("from", select(is_head, tensor::index(begin), tensor::index(tail)));
+    store_edge(from, builder.let("to", select(is_head, tensor::index(head), tensor::index(end))));
+    builder.branch(is_head, store_lines);
   });
 }
 

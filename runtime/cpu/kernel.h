@@ -95,10 +95,11 @@ TDSL_INLINE Vec<T, N> in_register(Vec<T, N> v) {
   return v;
 }
 
-// a + b, to the same bits. Zen 3 adds on the units that take minima and maxima, and multiply-adds on others.
+// a + b, to the same bits. Zen 3 and 4 add on the units that take minima and maxima, and multiply-add on
+// others.
 template <class T, int N>
 TDSL_INLINE Vec<T, N> add_aside(Vec<T, N> a, Vec<T, N> b) {
-#if defined(__FMA__) && defined(__znver3__)
+#if defined(__FMA__) && (defined(__znver3__) || defined(__znver4__))
   return tdsl::fma(a, in_register(Vec<T, N>(T{1})), b);
 #else
   return a + b;

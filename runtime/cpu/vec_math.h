@@ -22,16 +22,26 @@ TDSL_INLINE R polynomial(R x, float constant, float linear, Higher... higher) {
   return polynomial(x, linear, higher...) * x + constant;
 }
 
+template <class R>
+TDSL_INLINE R exp2_of_fraction(R x) {
+  return polynomial(x, 1.0f, 0.693151295f, 0.240164593f, 0.0557995141f, 0.00901748054f, 0.00186695252f);
+}
+
 // 2^floor(x) times a minimax polynomial of the fraction. That factor is in [1, 2), so the scale alone decides
 // overflow and underflow, and becomes infinite or 0 by itself.
 template <class R>
 TDSL_INLINE R exp2_f32(R x) {
   TDSL_MAY_FUSE
+#ifdef TDSL_AVX512
+  // The fraction of an infinity is 0. Subnormal results are left out, as they slow what uses them.
+  const R fraction = _mm512_maskz_reduce_ps(0xffff, x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+  return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, splat<R>(-126), _CMP_NLT_UQ),
+                                exp2_of_fraction(fraction), x);
+#else
   x = lesser(splat<R>(128), greater(splat<R>(-127), x));
   const R whole = from_batch(xsimd::floor(to_batch(x)));
-  const R scale = R(U32(whole + kExponentShift) << 23);
-  return scale * polynomial(x - whole, 1.0f, 0.693151295f, 0.240164593f, 0.0557995141f, 0.00901748054f,
-                            0.00186695252f);
+  return R(U32(whole + kExponentShift) << 23) * exp2_of_fraction(x - whole);
+#endif
 }
 
 // e / (e + 2) with e = expm1(2|x|), which never cancels. From 10 on it rounds to 1.

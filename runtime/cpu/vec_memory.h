@@ -145,10 +145,16 @@ TDSL_INLINE void store_contiguous(bool streams, T* to, const Of<T> (&four)[4]) {
 template <class T>
 constexpr bool kHasMaskedAccess = !detail::kIsComplex<T>;
 
+template <class T>
+TDSL_INLINE bool has_whole_register(uint32_t bits) {
+  return (~bits & ((1u << kCount<T>)-1)) == 0;
+}
+
 template <int Part, class T>
 TDSL_INLINE auto read_masked(const T* from, Of<bool> mask) {
   using R = Register<Stored<T>>;
   const auto bits = static_cast<__mmask16>(mask_bits(mask.part[0]) >> Part * kCount<T>);
+  if (__builtin_constant_p(bits) && has_whole_register<T>(bits)) return read<R>(from);
   if constexpr (sizeof(T) == 1) return as<R>(_mm_maskz_loadu_epi8(bits, from));
   if constexpr (sizeof(T) == 2) return as<R>(_mm256_maskz_loadu_epi16(bits, from));
   if constexpr (sizeof(T) == 4) return as<R>(_mm512_maskz_loadu_epi32(bits, from));
@@ -158,6 +164,8 @@ TDSL_INLINE auto read_masked(const T* from, Of<bool> mask) {
 template <int Part, class T, class R>
 TDSL_INLINE void write_masked(T* to, R value, Of<bool> mask) {
   const auto bits = static_cast<__mmask16>(mask_bits(mask.part[0]) >> Part * kCount<T>);
+  if (__builtin_constant_p(bits) && bits == 0) return;
+  if (__builtin_constant_p(bits) && has_whole_register<T>(bits)) return write<false>(to, value);
   if constexpr (sizeof(T) == 1) _mm_mask_storeu_epi8(to, bits, as<__m128i>(value));
   if constexpr (sizeof(T) == 2) _mm256_mask_storeu_epi16(to, bits, as<__m256i>(value));
   if constexpr (sizeof(T) == 4) _mm512_mask_storeu_epi32(to, bits, as<__m512i>(value));

@@ -169,10 +169,17 @@ TDSL_INLINE R blend(M mask, R yes, R no) {
   return mask ? yes : no;
 }
 
+template <class M, int... I>
+TDSL_INLINE uint32_t constant_mask_bits(M mask, std::integer_sequence<int, I...>) {
+  return ((static_cast<uint32_t>(mask[I]) & 1u << I) | ...);
+}
+
 // Bit i is set where lane i of the mask is.
 template <class M>
 TDSL_INLINE uint32_t mask_bits(M mask) {
 #if defined(TDSL_AVX512)
+  // GCC does not fold the instruction, and a short row of fixed length would compute its empty registers.
+  if (__builtin_constant_p(mask)) return constant_mask_bits(mask, Positions<M>());
   return _mm512_movepi32_mask(as<__m512i>(mask));
 #elif defined(TDSL_AVX2)
   return static_cast<uint32_t>(_mm256_movemask_ps(as<__m256>(mask)));
