@@ -189,9 +189,13 @@ class SmallProduct {
     const Expr width = blocking_.panel_width();
     const Expr count = builder_.let("columns", sym::min(n_.extent - column, width));
     builder_.branch(less(count, width), [&] {
-      builder_.loop("padding", 0, k_.extent * width, blocking_.lanes, [&](Expr place) {
-        builder_.store(in(panel_, place + builder_.lane()), tensor::number(Type::F32, 0));
-      });
+      builder_.loop("padding", count - sym::mod(count, blocking_.lanes), width, blocking_.lanes,
+                    [&](Expr place) {
+                      builder_.loop("step", 0, k_.extent, 1, [&](Expr step) {
+                        builder_.store(in(panel_, step * width + place + builder_.lane()),
+                                       tensor::number(Type::F32, 0));
+                      });
+                    });
     });
     if (!blocking_.b_runs_along_k) {
       builder_.loop("step", 0, k_.extent, 1, [&](Expr step) {

@@ -234,9 +234,13 @@ class RowLowering {
                           is_masked && lanes != 1 ? less(coordinate, axis.extent) : boolean(true)});
       }
       for (const Stream& stream : ahead_) {
-        const size_t vectors_in_line = std::max(1, 8 / bytes_of(stream.type));
-        for (size_t k = 0; k < layout.size(); k += vectors_in_line)
-          fetch(builder_, {stream}, layout[k].coordinates);
+        for (int64_t k = 0; k < count; ++k) {
+          // A vector has at most 16 lanes.
+          const int64_t bytes = k * bytes_of(stream.type);
+          if (16 * bytes % kCacheLine != 0) continue;
+          builder_.branch(8 * bytes % kCacheLine == 0 ? boolean(true) : less(8, lanes),
+                          [&] { fetch(builder_, {stream}, layout[k].coordinates); });
+        }
       }
       const Values folded = fold_points(builder_, folds, layout);
       for (const Point& point : layout) {

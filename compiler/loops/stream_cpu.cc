@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kWidestGap = 16;             // elements between the rows of a stream
 constexpr int64_t kLongStreamBytes = 2 << 20;  // for each thread
-constexpr int64_t kRowsAhead = 8;              // that data picks
+constexpr int64_t kRowsAhead = 16;             // that data picks
 constexpr int64_t kBytesOfPickedRow = 1024;    // hardware takes over from there
 constexpr int64_t kBytesWorthFetching = 1 << 19;
 
@@ -170,8 +170,7 @@ void fetch_picked_rows(Builder& builder, const Values& values, sym::Expr down, s
     builder.branch(at_most(builder.variant().tile(kBytesWorthFetching, 1), size), [&] {
       const Access start = builder.access(later.id(), later.subscripts(), later.guard());
       builder.branch(start.condition, [&] {
-        // Hardware fetches a line's neighbour.
-        builder.loop("ahead", 0, sym::min(width, kBytesOfPickedRow / bytes), 2 * kCacheLine / bytes,
+        builder.loop("ahead", 0, sym::min(width, kBytesOfPickedRow / bytes), kCacheLine / bytes,
                      [&](sym::Expr ahead) { builder.emit(Prefetch{{start.memory, start.offset + ahead}}); });
       });
     });

@@ -3,6 +3,9 @@
 
 #include <cstdlib>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -46,6 +49,16 @@ inline void run_on_threads(int64_t tasks, int64_t grain, TaskRunner run, const v
   for (int64_t share = 0; share < shares; ++share) run(work, start_of(share), start_of(share + 1));
 }
 
+// So large a block comes fresh from the system on each call, and faulting it in by small pages can take
+// longer than the work.
+inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = 2 << 20;
+  const size_t skipped = (0 - reinterpret_cast<uintptr_t>(data)) % kHugePage;
+  if (bytes >= 16 * kHugePage) madvise(static_cast<char*>(data) + skipped, bytes - skipped, MADV_HUGEPAGE);
+#endif
+}
+
 }  // namespace detail
 
 // Calls `work(first, last)` on ranges that cover the tasks, each starting at a multiple of the grain.
@@ -73,6 +86,7 @@ class CpuScratch {
     data_ = owned_ = std::malloc(bytes);
     if (data_ == nullptr)
       return Status::error(Status::kOutOfMemory, "no memory for %zu bytes of scratch", bytes);
+    detail::prefer_huge_pages(data_, bytes);
     return {};
   }
 

@@ -151,6 +151,12 @@ TDSL_INLINE R extreme(R a, R b) {
   if constexpr (std::is_same_v<R, F32>) return Greatest ? vmaxq_f32(a, b) : vminq_f32(a, b);
   if constexpr (std::is_same_v<R, F64>) return Greatest ? vmaxq_f64(a, b) : vminq_f64(a, b);
 #endif
+#ifdef TDSL_AVX512
+  if constexpr (std::is_same_v<R, F32>) {
+    const __mmask16 is_number = _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q);
+    return Greatest ? _mm512_mask_max_ps(b, is_number, b, a) : _mm512_mask_min_ps(b, is_number, b, a);
+  }
+#endif
   const R chosen = Greatest ? greater(b, a) : lesser(b, a);
   if constexpr (std::is_floating_point_v<Element<R>>) {
 #ifdef TDSL_AVX512

@@ -133,6 +133,17 @@ TDSL_INLINE void store_contiguous(bool streams, T* to, const Of<T> (&four)[4]) {
     }
     return;
   }
+#elif defined(TDSL_AVX512)
+  if constexpr (sizeof(T) == 2 && !std::is_same_v<T, f16>) {
+    using Halves = Vector<uint16_t, 2 * kLanes>;
+#pragma GCC unroll 2
+    for (int i = 0; i < 4; i += 2) {
+      const Halves full = shuffle<Unzip<std::is_same_v<T, bf16>>>(as<Halves>(four[i].part[0]),
+                                                                  as<Halves>(four[i + 1].part[0]));
+      streams ? write<true>(to + i * kLanes, full) : write<false>(to + i * kLanes, full);
+    }
+    return;
+  }
 #endif
 #pragma GCC unroll 4
   for (int i = 0; i < 4; ++i)

@@ -252,6 +252,9 @@ TDSL_INLINE I32 unpack_high(R packed) {
   // A load fills both halves of a register for nothing, which leaves one shuffle.
   const U32 places = positions<U32>() * 0x02020000 + 0x01008080;
   return as<I32>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(as<__m128i>(packed)), as<__m256i>(places)));
+#elif defined(TDSL_AVX512)
+  return as<I32>(_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, as<__m512i>(positions<U32>() << 16),
+                                                _mm512_castsi256_si512(as<__m256i>(packed))));
 #else
   return I32(U32(unpack(packed)) << 16);
 #endif
