@@ -34,8 +34,11 @@ struct Cuda {
 // What a call on given inputs needs from its caller.
 template <int... Ranks>
 struct Sizes {
+  // As an aggregate, this would take nvcc twice as long to compile for each further result.
+  Sizes(const Status& outcome = {}) : status(outcome) {}
+
   Status status;  // the rest is set only if this is ok
-  std::tuple<Extents<Ranks>...> results = {};
+  std::tuple<Extents<Ranks>...> results;
   size_t scratch_bytes = 0;
 };
 
