@@ -88,8 +88,11 @@ def case_of(name: str, peers: dict[str, Forward]) -> Case:
     return case
 
 
-def microseconds(call: Callable[[], object]) -> float:
-    """The median of three runs of five calls, queued behind a wait so that Python's time does not count."""
+def queued_microseconds(call: Callable[[], object]) -> float:
+    """The median of three runs of five calls, queued behind a wait so that Python's time does not count.
+
+    Unlike a CUDA graph, that asks nothing of autograd.
+    """
     call()
     runs = []
     for _ in range(3):
@@ -113,8 +116,10 @@ def race(call: Call, peers: dict[str, Forward]) -> float | None:
         )
     if not call.is_right():
         return None
-    times = {name: microseconds(partial(both_passes, peer, *call.inputs)) for name, peer in peers.items()}
-    time = microseconds(call.ours)
+    times = {
+        name: queued_microseconds(partial(both_passes, peer, *call.inputs)) for name, peer in peers.items()
+    }
+    time = queued_microseconds(call.ours)
     listed = ", ".join(f"{name} {each:.0f}" for name, each in times.items())
     print(f"{call.case.name:20}{time:8.0f} us {min(times.values()) / time:6.2f}x  {listed}", flush=True)
     torch.cuda.empty_cache()

@@ -41,9 +41,6 @@ struct OnHost {
   }
 };
 
-template <class T>
-constexpr bool kIsFloat = std::is_floating_point_v<T> || detail::kIsHalf<T>;
-
 inline std::vector<long double> edge_values() {
   std::vector<long double> edges = {NAN};
   // clang-format off

@@ -1,18 +1,16 @@
 """Products whose tiles flow into running reductions and further products."""
 
-from textwrap import dedent
+
+from functools import partial
 
 import numpy as np
-from case import Case, bf16, randn
+from case import Topic, bf16, randn
 
-CASES = []
+CASES = Topic()
+# One chain is two kernels: its tiles, and the merge of a row's shares.
+runs = partial(CASES.runs, max_kernels=2)
 # Weights that are rounded to bf16 against a running maximum, and then a result that is rounded too.
 ROUNDED = 2.5 * 2**-7
-
-
-def runs(name, source, inputs, expect, kernels=2, **options):
-    """One chain is two kernels: its tiles, and the merge of a row's shares."""
-    CASES.append(Case(name, dedent(source).lstrip("\n"), inputs, expect, max_kernels=kernels, **options))
 
 
 def f32(values):
@@ -58,7 +56,7 @@ for name, kind, length, keys, depth, width in [
         GROUPED.replace("T[", f"{kind}["),
         {"q": q, "k": k, "v": v},
         {"y": bf16(y) if kind == "bf16" else f32(y)},
-        kernels=5,
+        max_kernels=5,
         tol=ROUNDED if kind == "bf16" else 2e-5,
     )
 
@@ -78,7 +76,7 @@ runs(
     """,
     {"q": q, "k": k, "v": v},
     {"y": f32(softmax(s) @ v.swapaxes(1, 2)), "lse": f32(np.log(np.exp(s).sum(2)))},
-    kernels=6,
+    max_kernels=6,
     tol=ROUNDED,
 )
 
@@ -95,7 +93,7 @@ runs(
     """,
     {"q": q, "k": k, "v": v, "slope": slope},
     {"y": f32(np.where((age >= 0) & (age < 70), weights.astype(np.float16), 0).astype(np.float64) @ v)},
-    kernels=5,
+    max_kernels=5,
     tol=2e-3,
 )
 
@@ -128,10 +126,10 @@ for name, size, pages in [("short", 16, 11), ("long", 128, 3), ("odd", 12, 7)]:
     keys, values = (each[page].reshape(2, -1, 2, 64).swapaxes(1, 2) for each in (k, v))
     s = np.where(np.arange(size * pages) < length[:, None, None, None], scores_of(q, keys) / 8, -np.inf)
     inputs = {"q": q, "k": k, "v": v, "page": page, "length": length}
-    runs(f"{name}_pages", PAGED, inputs, {"y": f32(softmax(s) @ values)}, kernels=5, tol=ROUNDED)
+    runs(f"{name}_pages", PAGED, inputs, {"y": f32(softmax(s) @ values)}, max_kernels=5, tol=ROUNDED)
     if name == "short":
         stray = inputs | {"page": np.where(page == page[0, 9], 31, page).astype(np.int32)}
-        runs("a_page_out_of_range", PAGED, stray, {}, kernels=0, refused="31")
+        runs("a_page_out_of_range", PAGED, stray, {}, max_kernels=0, refused="31")
 
 q, k, v = brain("q", 1, 5, 16), brain("k", 1, 150, 16), brain("v", 1, 150, 16)
 bias = np.zeros((5, 150), np.float32)
@@ -147,7 +145,7 @@ runs(
     """,
     {"q": q, "k": k, "v": v, "bias": bias},
     {"y": f32(softmax((scores_of(q, k) + bias) * 0.3) @ v)},
-    kernels=5,
+    max_kernels=5,
     tol=ROUNDED,
 )
 
@@ -163,7 +161,7 @@ runs(
     """,
     {"x": x, "w": w, "label": label},
     {"loss": f32(np.log(np.exp(s).sum(1)) - s[np.arange(70), label])},
-    kernels=6,  # two copies of strided operands, the chain, its merge, and the picked score in two steps
+    max_kernels=6,  # two copies of strided operands, the chain, its merge, and the picked score in two steps
 )
 
 # Small integers tie often, and their products are exact.
@@ -184,7 +182,7 @@ runs(
     """,
     {"x": x, "c": c},
     {"least": s.argmin(1), "greatest": s.argmax(1), "top": f32(s.max(1))},
-    kernels=4,
+    max_kernels=4,
     tol=0,
 )
 
@@ -200,7 +198,7 @@ runs(
     """,
     {"x": x, "y": y},
     {"nearest": abs(x[:, None] - y).sum(2).min(1), "mean_of": np.exp(-abs(x[:, None] - y).sum(2) / 8) @ y},
-    kernels=3,
+    max_kernels=3,
     tol=1e-12,
 )
 
@@ -235,7 +233,7 @@ runs(
         "inversions": np.triu(np.roll(x, -1)[:, None] > x, 1).sum(1, dtype=np.int32),
         "has_twin": np.triu(x[:, None] == x, 1).any(1),
     },
-    kernels=0,
+    max_kernels=0,
 )
 
 q, k, v, g = (brain(label, 2, 130, 64) / 2 for label in ["q", "k", "v", "g"])
@@ -252,7 +250,7 @@ runs(
     """,
     {"q": q, "k": k, "v": v, "g": g},
     {"dk": f32(bf16(p * scores_of(g, v)).swapaxes(1, 2) @ q), "dv": f32(bf16(p).swapaxes(1, 2) @ g)},
-    kernels=8,
+    max_kernels=8,
     tol=2e-3,
 )
 
@@ -268,5 +266,5 @@ runs(
     """,
     {"q": randn("q", 2, 3, 5), "k": randn("k", 2, 0, 5), "v": randn("v", 2, 0, 5)},
     {"y": np.zeros((2, 3, 5), np.float32), "top": np.full((2, 3), -np.inf, np.float32)},
-    kernels=3,
+    max_kernels=3,
 )

@@ -1,23 +1,19 @@
 """Sizes and structures that reach the schedules which the other topics miss."""
 
-from textwrap import dedent
 
+from functools import partial
+
+import case
 import numpy as np
-from case import Case, randn
+from case import Topic, randn
 
-CASES = []
-
-
-def runs(name, source, inputs, expect, **options):
-    CASES.append(Case(name, dedent(source).lstrip("\n"), inputs, expect, **options))
+CASES = Topic()
+runs = CASES.runs
+integers = partial(case.integers, dtype=np.int32)
 
 
 def f32(values):
     return np.asarray(values, np.float32)
-
-
-def integers(label, low, high, *shape, dtype=np.int32):
-    return np.random.default_rng(list(label.encode())).integers(low, high, shape).astype(dtype)
 
 
 def recurrence(a, x):
