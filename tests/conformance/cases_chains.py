@@ -109,7 +109,7 @@ length = np.array([1, 1500, 9999, -3], np.int32)  # the last row has no key, and
 y = f32(softmax(np.where(np.arange(2100) < length[:, None, None], scores_of(q, k), -np.inf)) @ v)
 for kind, tol in [("bf16", ROUNDED), ("f32", 2e-5)]:
     source = LENGTHS.replace("T[", f"{kind}[").replace("T(", f"{kind}(")
-    runs(f"lengths_from_data_{kind}", source, {"q": q, "k": k, "v": v, "length": length}, {"y": y}, 5, tol=tol)
+    runs(f"lengths_from_data_{kind}", source, {"q": q, "k": k, "v": v, "length": length}, {"y": y}, max_kernels=5, tol=tol)
 
 PAGED = """
     export def f(q: bf16[B, G, 4, 64], k: bf16[P, S, G, 64], v: bf16[P, S, G, 64], page: i32[B, T], length: i32[B])
