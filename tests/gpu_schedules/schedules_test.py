@@ -38,7 +38,7 @@ class ReductionsTest(unittest.TestCase):
             ("softmax", 4099, "its ends are peeled"),
             ("softmax", 100000, "a cluster of 8 blocks"),
             ("softmax", 13, "rows pass through shared memory"),
-            ("softmax", 300000, "stream a row, at a time 4 by 4 values each; a cluster"),
+            ("softmax", 300000, "stream a row, at a time 8 by 4 values each; a cluster"),
             ("backward", 13, "through shared memory; they carry"),
             ("backward", 4099, "its ends are peeled; they carry"),
             ("narrow_columns", 4099, "cut into pieces; its ends are peeled; they carry"),
