@@ -35,6 +35,7 @@ struct Cuda {
 template <int... Ranks>
 struct Sizes {
   // As an aggregate, this would take nvcc twice as long to compile for each further result.
+  // NOLINTNEXTLINE(google-explicit-constructor): it is still initialized as one, by `= {status}`.
   Sizes(const Status& outcome = {}) : status(outcome) {}
 
   Status status;  // the rest is set only if this is ok
