@@ -89,11 +89,11 @@ class Solver {
     adjoint.is_masked = is_masked || (adjoint.taken.is(1) && !adjoint.in_gap);
 
     Loops loops = loops_;
-    for (Range& loop : loops) {
-      if (symbolic(loop)) continue;
+    for (auto loop = loops.begin(); loop != loops.end(); ++loop) {
+      if (symbolic(*loop)) continue;
       std::vector<Value> outer = conjuncts_of(is_point);
-      std::erase_if(outer, [&](Value each) { return uses_any(each, loops_); });
-      loop = {loop.index, guarded(loop.begin, all_of(outer)), guarded(loop.end, all_of(outer))};
+      std::erase_if(outer, [&](Value each) { return uses_any(each, Loops(loop, loops.end())); });
+      *loop = {loop->index, guarded(loop->begin, all_of(outer)), guarded(loop->end, all_of(outer))};
     }
     return summed(loops, adjoint);
   }
@@ -195,8 +195,18 @@ class Solver {
     found.lowest = lowest_within(found.varying, found.slope, facts);
     found.length = (range->end - range->begin).constant().value_or(std::numeric_limits<int64_t>::max());
     const auto depends = [&](const Range& other) { return is_ragged(other, {loops_[place]}); };
-    if (!found.lowest && std::ranges::any_of(loops_, depends)) return std::nullopt;
+    if (!found.lowest && (std::ranges::any_of(loops_, depends) || may_guard_a_range(range->index)))
+      return std::nullopt;
     return found;
+  }
+
+  // A range that reads data is guarded by those of the removed loops, so they must not use an inner index.
+  bool may_guard_a_range(Expr own) const {
+    const auto uses_it = [&](const Range& loop) {
+      return substitute(loop.begin, solved_).uses(own) || substitute(loop.end, solved_).uses(own);
+    };
+    return std::ranges::any_of(removed_, uses_it) &&
+           std::ranges::any_of(loops_, [](const Range& loop) { return !symbolic(loop); });
   }
 
   // Removes an index that follows from the cell alone. Failing that the longest, so that short sums are left.
