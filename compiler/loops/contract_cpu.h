@@ -95,7 +95,7 @@ void launch_small_product(VariantBuilder& variant, const plan::Kernel& kernel);
 bool has_few_steps(const plan::Contraction& roles);
 // The State nodes of all products, in order.
 Values states_of(const plan::Contraction& roles);
-// The read of a side that has the most indices, if there is one.
+// The direct read of a side that has the most indices, if there is one.
 Value largest_read(const Values& side);
 // The offset of a cell, unless a subscript holds data.
 std::optional<sym::Expr> plain_offset(VariantBuilder& variant, tensor::TensorId tensor,

@@ -143,8 +143,8 @@ Values states_of(const plan::Contraction& roles) {
 
 Value largest_read(const Values& side) {
   Value largest;
-  for (const Value node : tensor::postorder(side, &Value::has_reads)) {
-    if (node.op() != Op::Read || node.subscripts().empty()) continue;
+  for (const Value node : direct_reads(side)) {
+    if (node.subscripts().empty()) continue;
     if (!largest || node.free_indices().size() >= largest.free_indices().size()) largest = node;
   }
   return largest;

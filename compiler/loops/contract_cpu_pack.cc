@@ -76,8 +76,8 @@ Packer::Packer(Builder& builder, const CpuBlocking& blocking, const sym::Substit
 
 // `outer` is the index that moves on to the next line.
 void Packer::fetch_ahead(const Values& side, const sym::Substitution& at, Expr outer) {
-  for (const Value node : tensor::postorder(side, &Value::has_reads)) {
-    if (node.op() != tensor::Op::Read || !node.uses(outer)) continue;
+  for (const Value node : direct_reads(side)) {
+    if (!node.uses(outer)) continue;
     const std::optional<Expr> offset = plain_offset(builder_.variant(), node.id(), node.subscripts());
     if (!offset || node.subscripts().back().uses(outer)) continue;
     const Expr ahead = sym::substitute(sym::substitute(*offset, {{outer, outer + kLinesAhead}}), at);

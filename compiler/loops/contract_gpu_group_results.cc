@@ -202,7 +202,7 @@ void GroupResults::prefetch(const TileGrid::Tile& tile) {
                                [&](const plan::Axis& axis) { return touch.offset.uses(axis.index); });
   };
   for (const Touch& touch : touches_of(builder_.variant(), {}, problem_.outputs)) {
-    if (!touch.read || !touch.read.guard().is(1) || !has_axis_of(touch, 0) ||
+    if (!touch.read || touch.is_nested || !touch.read.guard().is(1) || !has_axis_of(touch, 0) ||
         touch.slope(problem_.sides[1].axes.back().index) != 1 ||
         !std::ranges::all_of(touch.read.subscripts(), [](Value v) { return v.as_index().has_value(); }))
       continue;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <unordered_set>
 
 #include "compiler/optimize/cost.h"
 #include "compiler/tensor/traverse.h"
@@ -62,6 +63,12 @@ std::string describe(const Axes& axes) {
   return axes.empty() ? "one point" : fmt::format("{}", fmt::join(parts, ", "));
 }
 
+Values direct_reads(const Values& values) {
+  Values reads = postorder(values, [](Value node) { return node.has_reads() && node.op() != Op::Reduce; });
+  std::erase_if(reads, [](Value node) { return node.op() != Op::Read; });
+  return reads;
+}
+
 std::optional<sym::Expr> Touch::slope(sym::Expr index) const {
   const auto linear = sym::linear_in(offset, index);
   return linear ? std::optional(linear->slope) : std::nullopt;
@@ -70,11 +77,14 @@ std::optional<sym::Expr> Touch::slope(sym::Expr index) const {
 std::vector<Touch> touches_of(VariantBuilder& variant, const Values& values, const Outputs& outputs) {
   Values roots = values_of(outputs);
   roots.insert(roots.end(), values.begin(), values.end());
+  const Values reads = direct_reads(roots);
+  const std::unordered_set<Value> direct(reads.begin(), reads.end());
   std::vector<Touch> touches;
   for (const Value node : postorder(roots, &Value::has_reads)) {
     // A scan may keep its states in registers.
-    if (node.op() == Op::Read && variant.program().plan.buffer_of[node.id()] >= 0)
-      touches.push_back({node.id(), node.type(), variant.offset(node.id(), node.subscripts()), node});
+    if (node.op() != Op::Read || variant.program().plan.buffer_of[node.id()] < 0) continue;
+    touches.push_back(
+        {node.id(), node.type(), variant.offset(node.id(), node.subscripts()), node, !direct.contains(node)});
   }
   for (const plan::Output& output : outputs) {
     if (!output.is_stored) continue;

@@ -17,12 +17,17 @@ Axes without_last(Axes axes);
 // "i < M, j < N"
 std::string describe(const Axes& axes);
 
+// The reads outside nested reductions. Only these can be made or fetched ahead: the others have indices that
+// exist in their reduction's loop alone.
+Values direct_reads(const Values& values);
+
 // A kernel's read or write.
 struct Touch {
   tensor::TensorId tensor = 0;
   Type type = Type::F32;
   sym::Expr offset;
-  Value read;  // none for a write
+  Value read;              // none for a write
+  bool is_nested = false;  // not one of `direct_reads`
 
   // How far the offset moves for each step of an index, if that is always the same.
   std::optional<sym::Expr> slope(sym::Expr index) const;

@@ -263,9 +263,9 @@ class Lowering {
     std::vector<Touch> touches = rows.touches(builder_.variant());
     std::erase_if(touches, [&](const Touch& touch) {
       const auto is_used = [&](const plan::Axis& any) { return touch.offset.uses(any.index); };
-      return !touch.read || std::ranges::any_of(touch.read.operands(), &Value::has_reads) ||
-             touch.read.has_variables() || !is_used(rows.inner.back()) ||
-             touch.read.free_indices().size() <= rows.inner.size();
+      return !touch.read || touch.is_nested ||
+             std::ranges::any_of(touch.read.operands(), &Value::has_reads) || touch.read.has_variables() ||
+             !is_used(rows.inner.back()) || touch.read.free_indices().size() <= rows.inner.size();
     });
     return touches;
   }
@@ -278,10 +278,9 @@ class Lowering {
         for (const Point& point : *layout) reads.push_back(at(point, touch.read));
       }
     }
-    for (const Value read : tensor::postorder(values_of(row.element_outputs), &Value::has_reads)) {
+    for (const Value read : direct_reads(values_of(row.element_outputs))) {
       const auto is_used = [&](const plan::Axis& any) { return read.uses(any.index); };
-      if (read.op() == tensor::Op::Read && std::ranges::none_of(row.inner, is_used) &&
-          !read.has_variables() && !read.has_reductions())
+      if (std::ranges::none_of(row.inner, is_used) && !read.has_variables() && !read.has_reductions())
         reads.push_back(read);
     }
     builder_.prefetch(reads);

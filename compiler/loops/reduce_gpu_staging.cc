@@ -9,7 +9,7 @@ std::vector<Touch> runs_of(VariantBuilder& variant, const Rows& rows) {
   const sym::Expr in_order = rows.axes[0].index * rows.inner[0].extent + rows.inner[0].index;
   std::vector<Touch> runs = rows.touches(variant);
   std::erase_if(runs, [&](const Touch& touch) {
-    return touch.offset != in_order || (touch.read && !touch.read.guard().is(1));
+    return touch.offset != in_order || touch.is_nested || (touch.read && !touch.read.guard().is(1));
   });
   const auto is_plain = [&](const plan::Output& output) {
     const auto writes_it = [&](const Touch& touch) { return !touch.read && touch.tensor == output.tensor; };

@@ -323,7 +323,7 @@ class Lowering {
     const sym::Expr down = region.sides.front().axis.index;
     std::vector<Touch> leading;
     for (Touch touch : touches_of(variant_, values_of(outputs), {})) {
-      if (touch.slope(region.sides.back().axis.index) != 1 || !touch.offset.uses(down) ||
+      if (touch.is_nested || touch.slope(region.sides.back().axis.index) != 1 || !touch.offset.uses(down) ||
           std::ranges::any_of(touch.read.subscripts(),
                               [](Value subscript) { return !subscript.as_index(); })) {
         continue;

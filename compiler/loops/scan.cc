@@ -101,11 +101,10 @@ class SerialScan {
 
   // The reads that depend on no step's result, and so can be issued early.
   Values early_reads() const {
-    Values reads = postorder(values_of(kernel_.outputs), [](Value node) { return node.op() != Op::Reduce; });
+    Values reads = direct_reads(values_of(kernel_.outputs));
     std::erase_if(reads, [&](Value node) {
-      return node.op() != Op::Read || std::ranges::any_of(reads_in(node), [&](Value read) {
-               return classify_scan_read(kernel_, read) != ScanRead::Input;
-             });
+      return std::ranges::any_of(
+          reads_in(node), [&](Value read) { return classify_scan_read(kernel_, read) != ScanRead::Input; });
     });
     return reads;
   }

@@ -42,9 +42,9 @@ bool waits_for_few_streams(const Values& values, const std::vector<Type>& stream
 }
 
 Values picked_rows(const Values& values, sym::Expr along) {
-  Values rows = postorder(values, [](Value node) { return node.has_reads() && node.op() != Op::Reduce; });
+  Values rows = direct_reads(values);
   std::erase_if(rows, [&](Value node) {
-    if (node.op() != Op::Read || node.id() < 0 || has_plain_subscripts(node)) return true;
+    if (node.id() < 0 || has_plain_subscripts(node)) return true;
     const std::optional<sym::Expr> last = node.subscripts().back().as_index();
     const std::optional<sym::Linear> linear = last ? sym::linear_in(*last, along) : std::nullopt;
     const auto uses_along = [&](Value subscript) { return subscript.uses(along); };

@@ -109,13 +109,15 @@ class Program:
             match[1] if (match := re.match(r" *(\w+)(\[|:| \S*=)", line)) else "" for line in self.lines
         ]
         share = self.random.choice([0, 0, 0.2, 0.6])
+        # Virtual reductions nest inside their readers, which few lowerings expect.
+        attributes = self.pick(("stored", "virtual"), ("virtual",))
         lines, is_scanned = [], False
         for place, (line, name) in enumerate(zip(self.lines, written, strict=True)):
             is_scanned = line.endswith("{") and "scan " in line or is_scanned and line.strip() != "}"
             is_local = name and name[0] != "x" and name not in self.results and name not in written[:place]
             is_updated = written.count(name) > 1 or f"bump({name})" in "".join(self.lines)
             if is_local and not is_scanned and self.chance(share):
-                line = f"@{'stored' if is_updated else self.pick('stored', 'virtual')} {line.lstrip()}"
+                line = f"@{'stored' if is_updated else self.pick(*attributes)} {line.lstrip()}"
             lines.append(line)
         return lines
 
