@@ -233,9 +233,13 @@ Doubt doubt_of_floats(Op op, Type type, Operands operands, const Scalar& result)
     case Op::Abs:
     case Op::Copysign:
       return {a.doubt.radius};
+    case Op::Mod:
+      // Where the quotient steps, the remainder's extremes lie between the corners.
+      if (spread_of(Op::FloorDiv, type, operands, 0) > 0)
+        return rounded(type, operands, result, size_of(b.value) + b.doubt.radius, 1);
+      [[fallthrough]];
     case Op::Fma:
     case Op::Sqrt:
-    case Op::Mod:
     case Op::FloorDiv:
       return rounded(type, operands, result, spread_of(op, type, operands, 0), 1);
     case Op::Div: {
