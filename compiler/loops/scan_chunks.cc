@@ -306,6 +306,19 @@ Outputs outputs_from(Value state, const Outputs& outputs) {
   return stored;
 }
 
+// NaN marks a lane that must be run step by step. A product of gains above 1 can overflow where the state
+// does not, and one of small gains can underflow to 0, which turns an infinite state into NaN.
+Value marked_gain(const Step& step) {
+  const Type type = step[kGain].type();
+  // No count of terms up to this size adds up to infinity.
+  const double largest_term = type == Type::F32 ? 0x1p63 : 0x1p959;
+  const auto exceeds = [&](Part part, double limit) {
+    return apply(Op::Less, {number(type, limit), apply(Op::Abs, {step[part]})});
+  };
+  return select(either(exceeds(kGain, 1), exceeds(kTerm, largest_term)),
+                number(type, std::numeric_limits<double>::quiet_NaN()), step[kGain]);
+}
+
 void launch_chunks(VariantBuilder& variant, const plan::Kernel& kernel, Recurrence recurrence,
                    bool uses_warps) {
   const Scan::Axis& axis = kernel.steps[0];
@@ -319,14 +332,9 @@ void launch_chunks(VariantBuilder& variant, const plan::Kernel& kernel, Recurren
     variant.assume_at_most(variant.is_gpu() ? lanes : lanes * variant.tile(4, 1),
                            variant.is_gpu() ? 8192 : processors);
 
-  // A product of gains above 1 can overflow where the state does not. NaN marks the lanes that have any.
   Step& step = recurrence.step;
   const bool may_overflow = is_float(step[kGain].type()) && !step[kGain].is(1);
-  if (may_overflow) {
-    const Type type = step[kGain].type();
-    step[kGain] = select(apply(Op::LessEqual, {apply(Op::Abs, {step[kGain]}), number(type, 1)}), step[kGain],
-                         number(type, std::numeric_limits<double>::quiet_NaN()));
-  }
+  if (may_overflow) step[kGain] = marked_gain(step);
   const Point in_order{{{axis.index, axis.reverse ? axis.extent - 1 - axis.index : axis.index}}};
   const Outputs outputs = at(in_order, kernel.outputs);
   Sweep sweep{.lanes = kernel.axes,

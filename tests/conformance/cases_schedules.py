@@ -61,6 +61,27 @@ runs(
     {"down": h, "along": h.T},
 )
 
+# A chunk's product of gains underflows to 0. The states are infinite by a term, by a sum, and until a reset.
+a, x = np.full((4100, 3), 0.25, np.float32), randn("drive", 4100, 3)
+x[5, 0], x[6:8, 1], x[9, 2] = -np.inf, 3e38, np.inf
+resets = np.zeros((4100, 3), bool)
+resets[3000, 2] = True
+h = x.copy()
+with np.errstate(over="ignore"):
+    for t in range(1, len(h)):
+        h[t] += np.where(resets[t], 0, a[t] * h[t - 1])
+runs(
+    "an_infinite_state_outlasts_small_gains",
+    """
+    export def f(a: f32[L, D], x: f32[L, D], resets: bool[L, D]) -> (down: f32[L, D], along: f32[D, L]) {
+      scan t { down[t, d] = resets[t, d] ? x[t, d] : a[t, d] * (down[t - 1, d] ?? 0) + x[t, d] }
+      scan t { along[d, t] = resets[t, d] ? x[t, d] : a[t, d] * (along[d, t - 1] ?? 0) + x[t, d] }
+    }
+    """,
+    {"a": a, "x": x, "resets": resets},
+    {"down": h, "along": h.T},
+)
+
 x = randn("aligned", 1040, 64) + 3
 e = np.exp(x.astype(np.float64) - x.max(0))
 spread = np.abs(x - x.astype(np.float64).mean()).mean()
