@@ -116,7 +116,8 @@ TDSL_INLINE Of<To> float_to_integer(Of<From> x) {
   } else {
     const F64 first = from_batch(xsimd::trunc(to_batch(clamp_for<To>(x.part[0])))) + kWholeShift;
     const F64 second = from_batch(xsimd::trunc(to_batch(clamp_for<To>(x.part[1])))) + kWholeShift;
-    return make<To>(typename Of<To>::Register(halves<0>(first, second)));
+    // Nothing needs wrapping, but GCC narrows a bare shuffle one lane at a time.
+    return integer_to_integer<To>(make<int32_t>(halves<0>(first, second)));
   }
 }
 
