@@ -14,43 +14,71 @@ namespace {
 // Far outside any tensor, and far from overflowing when indices are added.
 constexpr int64_t kFarthestBound = int64_t{1} << 61;
 
-// Whether a product with a factor of 0 makes the value 0.
-bool vanishes(Value root, Value vanishing) {
-  std::unordered_map<Value, bool> is_zero;
-  for (const Value node : postorder(root, [](Value v) { return v.op() != Op::Read; })) {
-    const auto zero = [&](size_t operand) { return is_zero.at(node[operand]); };
+// What is left of a term that a factor of 0 cancels, or nothing if none does. It is 0, but for what a row's
+// own values make of it: a softmax over a row that is wholly masked is NaN.
+Value remnant_of(const Problem& problem, Value term) {
+  const auto is_of_row = [&](Value value) {
+    return !value.has_variables() && !value.has_checks() && !value.uses(problem.column.index);
+  };
+  std::unordered_map<Value, Value> remnants;
+  const auto find = [&](Value node) -> Value {
+    const auto of = [&](size_t operand) { return remnants.at(node[operand]); };
+    const Value zero = number(node.type(), 0);
     switch (node.op()) {
       case Op::Mul:
-        is_zero[node] = zero(0) || zero(1);
-        break;
+        return of(0) ? of(0) : of(1);
       case Op::Add:
       case Op::Sub:
-        is_zero[node] = zero(0) && zero(1);
-        break;
+        return of(0) && of(1) ? with_operands(node, {of(0), of(1)}) : Value{};
       case Op::Select:
-        is_zero[node] = zero(1) && zero(2);
-        break;
+        if (!of(1) || !of(2)) return {};
+        return of(1) == of(2) || is_of_row(node[0]) ? select(node[0], of(1), of(2)) : zero;
       case Op::Div:
+        return of(0) && is_of_row(node[1]) ? with_operands(node, {of(0), node[1]}) : of(0);
       case Op::Neg:
       case Op::Cast:
-        is_zero[node] = zero(0);
-        break;
+        return of(0) ? with_operands(node, {of(0)}) : Value{};
       case Op::Exp:
-        is_zero[node] = (node[0].op() == Op::Sub ? node[0][0] : node[0]).is(-INFINITY);
-        break;
+        if (!(node[0].op() == Op::Sub ? node[0][0] : node[0]).is(-INFINITY)) return {};
+        return is_of_row(node) ? node : zero;
       default:
-        is_zero[node] = node.is(0) || node == vanishing;
+        return node.is(0) || node == problem.relative ? zero : Value{};
     }
-  }
-  return is_zero.at(root);
+  };
+  for (const Value node : postorder(term, [](Value v) { return v.op() != Op::Read; }))
+    remnants[node] = find(node);
+  return remnants.at(term);
 }
 
-bool adds_nothing(const Problem& problem, const Pass& pass) {
-  return std::ranges::all_of(pass.folds, [&](const Fold& fold) {
+bool adds_nothing(const Problem& problem, const Pass& masked) {
+  return std::ranges::all_of(masked.folds, [&](const Fold& fold) {
     // A leader's term of -inf is checked as any maximum's is, and makes the relative term 0.
-    return fold.reducer.kind == Reducer::Kind::Sum ? vanishes(fold.terms[0], problem.relative)
+    return fold.reducer.kind == Reducer::Kind::Sum ? static_cast<bool>(remnant_of(problem, fold.terms[0]))
                                                    : fold.terms == fold.reducer.start;
   });
+}
+
+Value count_columns(const Problem& problem, const Window& window) {
+  sym::Bounds columns = {0, problem.column.extent};
+  for (const sym::Expr begin : window.begins) columns.lowest = sym::max(columns.lowest, begin);
+  for (const sym::Expr end : window.ends) columns.highest = sym::min(columns.highest, end);
+  return substitute(index(sym::max(columns.highest - columns.lowest, 0)),
+                    std::map<sym::Expr, Value>(window.data.begin(), window.data.end()));
+}
+
+// One remnant stands for all the terms of a row that were in the `wider` window, and are now skipped.
+void add_remnants(Problem& problem, const Pass& masked, const Window& wider) {
+  const Value skips =
+      apply(Op::Less, {count_columns(problem, problem.window), count_columns(problem, wider)});
+  Replacements sums;
+  for (const Fold& fold : masked.folds) {
+    if (fold.reducer.kind != Reducer::Kind::Sum) continue;
+    const Value sum = fold.placeholders[0];
+    const Value remnant = cast(sum.type(), remnant_of(problem, fold.terms[0]));
+    if (!remnant.is(0)) sums[sum] = select(skips, apply(Op::Add, {sum, guarded(remnant, skips)}), sum);
+  }
+  problem.row_outputs = replace(problem.row_outputs, sums);
+  problem.wide_outputs = replace(problem.wide_outputs, sums);
 }
 
 class BoundReader {
@@ -106,9 +134,13 @@ void find_window(Problem& problem, const sym::Facts& facts) {
       const bool is_order = node.op() == Op::Less || node.op() == Op::LessEqual;
       if (found || !is_order || node[0].type() != Type::I64 || !node.uses(problem.column.index)) continue;
       for (const bool truth : {true, false}) {
-        if (found || !adds_nothing(problem, problem.pass.with({{node, boolean(!truth)}}))) continue;
-        found = BoundReader(problem, facts).add(node, truth);
-        if (found) problem.pass = problem.pass.with({{node, boolean(truth)}});
+        const Pass masked = problem.pass.with({{node, boolean(!truth)}});
+        const Window wider = problem.window;
+        found = adds_nothing(problem, masked) && BoundReader(problem, facts).add(node, truth);
+        if (!found) continue;
+        add_remnants(problem, masked, wider);
+        problem.pass = problem.pass.with({{node, boolean(truth)}});
+        break;
       }
     }
   }

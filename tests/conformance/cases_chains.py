@@ -268,3 +268,24 @@ runs(
     {"y": np.zeros((2, 3, 5), np.float32), "top": np.full((2, 3), -np.inf, np.float32)},
     max_kernels=3,
 )
+
+# The totals come from passes of their own, so the skipped terms alone make a row NaN.
+q, k, v = brain("q", 2, 200, 64), brain("k", 2, 140, 64), brain("v", 2, 140, 64)
+lengths = np.array([100, 0], np.int32)
+is_seen = (ages(200, 140) >= 60) & (ages(200, 140) < 90) & (np.arange(140) < lengths[:, None, None])
+CASES.runs(
+    "rows_that_see_nothing",
+    """
+    export def f(q: bf16[B, L, 64], k: bf16[B, S, 64], v: bf16[B, S, 64], lengths: i32[B]) -> (y) {
+      seen[b, i in 0..L, j in 0..S] = j <= i - 60 and j > i - 90 and j < lengths[b]
+      s[b, i, j] = seen[b, i, j] ? sum[d](q[b, i, d] * k[b, j, d]) / 8 : -inf
+      @stored top[b, i] = max[j](s[b, i, j])
+      p[b, i, j] = exp(s[b, i, j] - top[b, i])
+      @stored total[b, i] = sum[j](p[b, i, j])
+      y[b, i, e] = sum[j](bf16(p[b, i, j] / total[b, i]) * v[b, j, e])
+    }
+    """,
+    {"q": q, "k": k, "v": v, "lengths": lengths},
+    {"y": f32(softmax(np.where(is_seen, scores_of(q, k) / 8, -np.inf)) @ v)},
+    tol=ROUNDED,
+)
