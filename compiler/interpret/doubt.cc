@@ -140,11 +140,15 @@ Doubt doubt_of_product(Type type, Operands operands, const Scalar& result) {
   const auto& [b, b_doubt] = operands[1];
   // A term that a mask makes 0 may be skipped, whatever its other factors.
   if (is_zero(operands[0]) || is_zero(operands[1])) return is_finite(result) ? Doubt{} : kUnknown;
-  if (!is_finite(result))
+  const bool is_mixed_sum = a_doubt.is_mixed_sum || b_doubt.is_mixed_sum;
+  if (!is_finite(result)) {
+    if (is_mixed_sum && !is_nan(result)) return kUnknown;
     return {rounded(type, operands, result, spread_of(Op::Mul, type, operands, 0), 0).radius, INFINITY};
+  }
   const double spread = size_of(a) * b_doubt.radius + (size_of(b) + b_doubt.radius) * a_doubt.radius;
   Doubt doubt = rounded(type, operands, result, spread, is_complex(type) ? 3 : 1);
   doubt.slack = size_of(a) * b_doubt.slack + (size_of(b) + b_doubt.slack) * a_doubt.slack;
+  doubt.is_mixed_sum = is_mixed_sum;
   return doubt;
 }
 
@@ -246,6 +250,7 @@ Doubt doubt_of_floats(Op op, Type type, Operands operands, const Scalar& result)
       if (is_zero(a)) return {};
       Doubt doubt = rounded(type, operands, result, spread_of(op, type, operands, 0), 2.5);
       doubt.slack = is_finite(result) ? a.doubt.slack / size_of(b.value) : INFINITY;
+      doubt.is_mixed_sum = a.doubt.is_mixed_sum;
       return doubt;
     }
     case Op::Pow: {
@@ -298,6 +303,8 @@ Doubt doubt_of_choice(Type type, const Doubted& taken, const Doubted& other) {
 }
 
 void DoubtOfSum::add(const Doubted& term) {
+  are_positive_ &= term.value.real > 0 && !term.doubt.is_mixed_sum;
+  are_negative_ &= term.value.real < 0 && !term.doubt.is_mixed_sum;
   if (is_zero(term) && term.doubt.slack == 0) return;
   ++terms_;
   radius_ += term.doubt.radius;
@@ -316,7 +323,8 @@ Doubt DoubtOfSum::total(Type type, const Scalar& sum, bool is_blocked) const {
   if (!is_finite(sum)) return is_complex(type) ? kUnknown : Doubt{};
   const auto run = static_cast<double>(is_blocked ? std::min(terms_, kLongestRun) : terms_);
   const double flushed = is_blocked ? 0 : run * format.smallest_normal;
-  return {radius_ + (run + kRoundingsOfAProduct) * format.epsilon / 2 * magnitude_ + flushed};
+  return {.radius = radius_ + (run + kRoundingsOfAProduct) * format.epsilon / 2 * magnitude_ + flushed,
+          .is_mixed_sum = !are_positive_ && !are_negative_};
 }
 
 void DoubtOfProduct::add(const Doubted& factor) {

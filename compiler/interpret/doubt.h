@@ -15,6 +15,9 @@ struct Doubt {
   // What a sum adds to the radius of this term, as it may move a factor across the term's narrowing cast.
   // Infinite if the term has an infinite factor.
   double slack = 0;
+  // A sum whose terms are not all of one sign, or a multiple of one: an infinite factor that moves into it
+  // gives NaN.
+  bool is_mixed_sum = false;
 
   bool is_certain() const { return radius == 0; }
   bool is_unknown() const { return std::isinf(radius); }
@@ -45,6 +48,7 @@ class DoubtOfSum {
   int64_t terms_ = 0;
   double magnitude_ = 0, radius_ = 0;
   bool has_nan_ = false, has_infinite_factor_ = false;
+  bool are_positive_ = true, are_negative_ = true;
 };
 
 // For a product of floats or complex values, which may overflow or underflow in another order.
