@@ -36,8 +36,10 @@ sym::Expr recombined(sym::Expr offset, const std::vector<sym::Expr>& shape) {
       }
       for (const sym::Expr quotient : quotients) {
         const sym::Expr rest = offset - scale * (factor + remainder.right * quotient);
-        if (rest.terms().size() + 2 <= offset.terms().size())
-          return recombined(rest + scale * remainder.left, shape);
+        const sym::Expr whole = rest + scale * remainder.left;
+        // With a constant b the two parts are `a` already, and may cancel other terms than themselves.
+        if (rest.terms().size() + 2 <= offset.terms().size() && whole != offset)
+          return recombined(whole, shape);
       }
     }
   }
