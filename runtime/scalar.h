@@ -94,8 +94,19 @@ TDSL_SCALAR float divide(float a, float b) {
 
 TDSL_SCALAR double divide(double a, double b) { return a / b; }
 
+// CUDA 13's ptxas drops the negation from max(max(-a, b), c) when it fuses signed minima or maxima of up to
+// 32 bits. So it gets none: nvcc cannot see one in this choice, and min and max compare as unsigned.
 template <class T>
 TDSL_SCALAR T select(bool condition, T yes, T no) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 4) {
+    int chosen;
+    asm("{ .reg .pred p; setp.ne.b32 p, %1, 0; selp.b32 %0, %2, %3, p; }"
+        : "=r"(chosen)
+        : "r"(int{condition}), "r"(static_cast<int>(yes)), "r"(static_cast<int>(no)));
+    return static_cast<T>(chosen);
+  }
+#endif
   return condition ? yes : no;
 }
 
@@ -245,6 +256,10 @@ TDSL_SCALAR detail::Number<T> min(T a, T b) {
     float least;
     asm("min.NaN.f32 %0, %1, %2;" : "=f"(least) : "f"(a), "f"(b));
     return least;
+  } else if constexpr (std::is_same_v<T, int32_t>) {  // see select
+    T least;
+    asm("min.u32 %0, %1, %2;" : "=r"(least) : "r"(a ^ detail::kLowest<T>), "r"(b ^ detail::kLowest<T>));
+    return least ^ detail::kLowest<T>;
   }
 #endif
   if constexpr (std::is_floating_point_v<T>) {
@@ -260,6 +275,10 @@ TDSL_SCALAR detail::Number<T> max(T a, T b) {
     float greatest;
     asm("max.NaN.f32 %0, %1, %2;" : "=f"(greatest) : "f"(a), "f"(b));
     return greatest;
+  } else if constexpr (std::is_same_v<T, int32_t>) {  // see select
+    T greatest;
+    asm("max.u32 %0, %1, %2;" : "=r"(greatest) : "r"(a ^ detail::kLowest<T>), "r"(b ^ detail::kLowest<T>));
+    return greatest ^ detail::kLowest<T>;
   }
 #endif
   if constexpr (std::is_floating_point_v<T>) {

@@ -192,7 +192,9 @@ Scope::Text Scope::print(Value value) const {
       return {fmt::format("tdsl::call<{}>({})", cpp_type(value.type()), fmt::join(arguments, ", "))};
     }
     case Op::Select:
-      if (is_vector(value)) return print_call(value);
+      // The runtime keeps a choice of short integers from a fault of NVIDIA's assembler.
+      if (is_vector(value) || (is_integer(value.type()) && bytes_of(value.type()) <= 4))
+        return print_call(value);
       return {fmt::format("{} ? {} : {}", print(value[0]).at_least(Precedence::Logic),
                           print(value[1]).at_least(Precedence::Logic),
                           print(value[2]).at_least(Precedence::Logic)),

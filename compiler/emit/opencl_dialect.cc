@@ -86,6 +86,8 @@ class OpenClDialect : public Dialect {
         return cast(result, operand, arguments[0]);
       case Op::Bitcast:
         return fmt::format("as_{}({})", opencl_type(result), converted(operand, arguments[0]));
+      case Op::Select:
+        return converted(result, fmt::format("tdsl_select({})", fmt::join(arguments, ", ")));
       case Op::Popcount:
       case Op::Clz:
         return fmt::format("(int){}({})", name_of(op), converted(operand, arguments[0]));

@@ -239,10 +239,21 @@ class RegisterTiles {
         before.push_back(builder_.load(cell(state)));
         terms.push_back(tensor::replace(product.terms[state], leaves));
       }
-      const Values after = merged(product.reducer, before, terms);
+      const Values after = merge_states(product.reducer, before, terms);
       for (size_t state = 0; state < after.size(); ++state) builder_.store(cell(state), after[state]);
       first += after.size();
     }
+  }
+
+  // Hopper takes the least of a state and a sum in one instruction, if min() does not hide it from ptxas.
+  Values merge_states(const Reducer& reducer, const Values& states, const Values& terms) {
+    const Value term = terms[0];
+    const bool is_least = reducer.kind == Reducer::Kind::Min;
+    const bool is_tropical = (is_least || reducer.kind == Reducer::Kind::Max) && term.type() == Type::I32 &&
+                             term.op() == Op::Add && term[0].op() == Op::Variable &&
+                             term[1].op() == Op::Variable;
+    if (!is_tropical || !builder_.variant().is_cuda()) return merged(reducer, states, terms);
+    return {builder_.call(is_least ? Call::Function::Lesser : Call::Function::Greater, {states[0], term})};
   }
 
   void store_tile(const Outputs& outputs) {

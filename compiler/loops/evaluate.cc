@@ -249,10 +249,10 @@ Value Builder::call(Call::Function function, const Values& arguments) {
                                                                 : leaves[0].type();
   const bool makes_vector = function == Broadcast || function == Iota || function == FirstLanes ||
                             function == RandomBits || function == Uniform || function == Normal ||
-                            function == Lesser || function == Greater || function == InRegister ||
-                            function == AddAside;
+                            function == InRegister || function == AddAside;
+  const bool is_lanewise = function == Divide || function == Lesser || function == Greater;
   const Value result = new_variable(function == FirstLanes ? "mask" : "", type,
-                                    makes_vector || (function == Divide && is_vector(leaves[0])));
+                                    makes_vector || (is_lanewise && is_vector(leaves[0])));
   emit(Call{result.id(), function, std::move(leaves)});
   return result;
 }

@@ -104,8 +104,8 @@ struct Call {
     Divide,      // (a, b) in f32: may be 2 ulp from a / b
     ShuffleXor,  // (scalar, distance): from the thread of this warp whose number differs by that xor
     ShuffleUp,   // (scalar, distance): from the thread that far below in this warp, else its own
-    Lesser,      // CPU (vector, vector), neither of them NaN: cheaper than a minimum that passes NaN on
-    Greater,     // likewise
+    Lesser,   // (a, b): the bare instruction, for a CPU's vectors with no NaN or CUDA's i32 with no negation
+    Greater,  // likewise
     InRegister,  // CPU (vector): itself, which the user's compiler may not load again for each use
     AddAside,    // CPU (vector, vector): their sum, from units that a minimum or maximum leaves idle
   };  // A shuffle is reached by all 32 threads of the warp.

@@ -361,6 +361,10 @@ class Compiler {
         return random_run(Op::Normal, Type::F32, call.arguments);
       case Function::Divide:
         return evaluate(tensor::apply(Op::Div, call.arguments));
+      case Function::Lesser:
+        return evaluate(tensor::apply(Op::Min, call.arguments));
+      case Function::Greater:
+        return evaluate(tensor::apply(Op::Max, call.arguments));
       case Function::ShuffleXor:
         return shuffle(Opcode::ShuffleXor, first, call.arguments.at(1));
       case Function::ShuffleUp:

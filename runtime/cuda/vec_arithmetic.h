@@ -6,6 +6,10 @@
 namespace tdsl {
 inline namespace vec_cuda {
 
+// min and max, where no operand is a negation: see select in scalar.h.
+TDSL_SCALAR int32_t lesser(int32_t a, int32_t b) { return b < a ? b : a; }
+TDSL_SCALAR int32_t greater(int32_t a, int32_t b) { return b > a ? b : a; }
+
 #define TDSL_UNARY(Result, name)                 \
   template <class T, int N>                      \
   TDSL_SCALAR Vec<Result, N> name(Vec<T, N> x) { \

@@ -81,7 +81,7 @@ TDSL_SCALAR void set_lane(Vec<T, N>& v, int64_t which, std::common_type_t<T> x) 
 
 template <class T, int N>
 TDSL_SCALAR Vec<T, N> select(Vec<bool, N> mask, Vec<T, N> yes, Vec<T, N> no) {
-  TDSL_RETURN_LANES(T, mask[i] ? yes[i] : no[i]);
+  TDSL_RETURN_LANES(T, tdsl::select<T>(mask[i], yes[i], no[i]));
 }
 
 template <int N>

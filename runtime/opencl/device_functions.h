@@ -22,6 +22,20 @@ inline constexpr char kDeviceFunctions[] = R"opencl(
 // A vector that moves to or from memory in words of several lanes.
 #define TDSL_WORDS(T, lanes, Word) union { T at[lanes]; Word word[lanes * sizeof(T) / sizeof(Word)]; }
 
+// NVIDIA's assembler must not see a signed minimum or maximum of 32 bits or fewer: scalar.h says why.
+TDSL_FUNCTION int tdsl_select(bool condition, int yes, int no) {
+#ifdef __NV_CL_C_VERSION
+  int chosen;
+  asm("{ .reg .pred p; setp.ne.b32 p, %1, 0; selp.b32 %0, %2, %3, p; }"
+      : "=r"(chosen) : "r"((int)condition), "r"(yes), "r"(no));
+  return chosen;
+#else
+  return condition ? yes : no;
+#endif
+}
+#define TDSL_CHOOSE(condition, yes, no) \
+  (sizeof(yes) == 4 ? tdsl_select(condition, yes, no) : (condition) ? (yes) : (no))
+
 // Integers wrap. Division rounds down, and a divisor of 0 gives 0.
 
 #define TDSL_INTEGER(T, Bits)                                                                  \
@@ -29,8 +43,8 @@ inline constexpr char kDeviceFunctions[] = R"opencl(
   TDSL_FUNCTION T tdsl_sub_##T(T a, T b) { return (T)((Bits)a - (Bits)b); }                    \
   TDSL_FUNCTION T tdsl_mul_##T(T a, T b) { return (T)((Bits)a * (Bits)b); }                    \
   TDSL_FUNCTION T tdsl_neg_##T(T a) { return (T)(0 - (Bits)a); }                               \
-  TDSL_FUNCTION T tdsl_min_##T(T a, T b) { return b < a ? b : a; }                             \
-  TDSL_FUNCTION T tdsl_max_##T(T a, T b) { return b > a ? b : a; }                             \
+  TDSL_FUNCTION T tdsl_min_##T(T a, T b) { return TDSL_CHOOSE(b < a, b, a); }                  \
+  TDSL_FUNCTION T tdsl_max_##T(T a, T b) { return TDSL_CHOOSE(b > a, b, a); }                  \
   TDSL_FUNCTION T tdsl_abs_##T(T a) { return a < 0 ? tdsl_neg_##T(a) : a; }                    \
   TDSL_FUNCTION T tdsl_sign_##T(T a) { return (T)(a > 0) - (T)(a < 0); }                       \
   TDSL_FUNCTION T tdsl_shift_left_##T(T a, T count) {                                          \

@@ -183,3 +183,49 @@ runs(
     {"u": a, "v0": b, "ROUNDS": 3},
     {"u": u, "v": v},
 )
+
+# NVIDIA's assembler loses a negation where it fuses two signed maxima, however they were written.
+for kind, dtype in {"i32": np.int32, "i16": np.int16, "i8": np.int8}.items():
+    x = integers("negated", -100, 100, 3, 64).astype(dtype)
+    x[np.arange(3), np.arange(3)] = np.iinfo(dtype).min
+    a, b, c = x.astype(np.int32)
+    runs(
+        f"extremes_of_negated_{kind}",
+        """
+        def larger(a, b) = a > b ? a : b
+        export def f(x: T[3, N]) -> (greatest, least, reduced, chosen, magnitude) {
+          greatest[i] = max(max(-x[0, i], x[1, i]), x[2, i])
+          least[i] = min(min(x[0, i], x[1, i] * -1), x[2, i])
+          reduced[i] = max[k](-x[k, i])
+          chosen[i] = larger(larger(T(-x[0, i]), x[1, i]), x[2, i])
+          magnitude[i] = max(max(x[2, i], -x[2, i]), x[1, i])
+        }
+        """.replace("T", kind),
+        {"x": x},
+        {
+            "greatest": np.max([-a, b, c], 0),
+            "least": np.min([a, -b, c], 0),
+            "reduced": np.max([-a, -b, -c], 0),
+            "chosen": np.max([-x[0], x[1], x[2]], 0),
+            "magnitude": np.max([c, -c, b], 0),
+        },
+    )
+
+a, b = integers("outward", -900, 900, 70, 45), integers("onward", -900, 900, 45, 130)
+a[3, 4] = np.iinfo(np.int32).max
+runs(
+    "tropical_products_of_integers",
+    """
+    export def f(a: i32[M, K], b: i32[K, N]) -> (shortest, longest, against) {
+      shortest[i, j] = min[k](a[i, k] + b[k, j])
+      longest[i, j] = max[k](a[i, k] + b[k, j])
+      against[i, j] = max[k](-(a[i, k] + b[k, j]))
+    }
+    """,
+    {"a": a, "b": b},
+    {
+        "shortest": (a[:, :, None] + b).min(1),
+        "longest": (a[:, :, None] + b).max(1),
+        "against": (-(a[:, :, None] + b)).max(1),
+    },
+)
