@@ -65,6 +65,8 @@ int64_t ChoiceBuilder::tuned(const std::string& name, int64_t usual, const std::
 }
 
 int64_t ChoiceBuilder::ask(Tunable tunable) {
+  // Other values may pass its limits, even in the variant that must always apply.
+  if (program_.target == Target::OpenCl) return tunable.usual;
   const Tunable& asked = choice_.tunables.emplace_back(std::move(tunable));
   const auto settings = options_.tuning.find(choice_.name);
   if (settings == options_.tuning.end() || !settings->second.contains(asked.name)) return asked.usual;
