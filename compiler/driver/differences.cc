@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 
+#include "compiler/base/error.h"
 #include "compiler/interpret/interpret.h"
 #include "compiler/tensor/traverse.h"
 
@@ -17,6 +19,7 @@ namespace {
 
 constexpr double kTolerance = 1e-5;  // of the sum of the slopes' magnitudes
 constexpr double kNoise = 1e-14;     // of the results' magnitudes
+constexpr std::array kSteps = {1e-5, 1e-7, 1e-9};
 
 // For statements that are const, or are not.
 template <typename Body, typename Visit>
@@ -183,7 +186,14 @@ std::optional<std::string> difference_from_slopes(const Function& gradient, cons
              std::abs(measured.total - derived.total) <=
                  kTolerance * derived.magnitude + kNoise * measured.magnitude;
     };
-    if (std::ranges::any_of(std::array{1e-5, 1e-7, 1e-9}, agrees)) continue;
+    try {
+      if (std::ranges::any_of(kSteps, agrees)) continue;
+      // Nor is the shortest a witness, if doubling it moves its slope by more than it misses.
+      const double longer = lines.slope(parameter, direction, 2 * kSteps.back()).total;
+      if (std::abs(longer - measured.total) > std::abs(measured.total - derived.total)) continue;
+    } catch (const UserError&) {
+      continue;  // the primal has no value here: it checks a subscript that the gradient does not need
+    }
     return fmt::format(
         "'{}' gives the slope {:.9g} along a random direction, but finite differences give {:.9g}",
         result.name, derived.total, measured.total);

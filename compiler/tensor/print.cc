@@ -245,11 +245,9 @@ class FunctionPrinter {
   }
 
   void print_kind(const Update& update) {
-    const std::string target = name(update.tensor);
     std::vector<Value> values = update.subscripts;
     values.insert(values.end(), {update.value, update.condition});
     define_parts(values, update.ranges);
-    line(fmt::format("{} = {}", target, name(update.base)));
 
     // A range can be written only on a plain subscript. Failing that, the operands become tensors over the
     // ranges, or else the points go one by one.
@@ -261,6 +259,12 @@ class FunctionPrinter {
         std::ranges::is_sorted(places) && (places.empty() || places.back() < update.subscripts.size());
     const auto is_axis = [&](const Range& range) { return as_axis(range).has_value(); };
     const bool loops = !is_direct && !std::ranges::all_of(update.ranges, is_axis);
+    // Points that go one by one must still round only once.
+    const Type type = function_.tensors[update.tensor].type;
+    const bool widens = loops && update.value.type() != type && update.combine != Update::Combine::Overwrite;
+    const std::string target = widens ? names_.fresh("wide") : name(update.tensor);
+    line(widens ? fmt::format("{} = {}({})", target, name_of(update.value.type()), name(update.base))
+                : fmt::format("{} = {}", target, name(update.base)));
     if (!is_direct && !loops) store_operands(update, values);
 
     Strings ranges;
@@ -279,6 +283,7 @@ class FunctionPrinter {
       names_.unbind(range.index);
       if (loops) close_block();
     }
+    if (widens) line(fmt::format("{} = {}({})", name(update.tensor), name_of(type), target));
   }
 
   void store_operands(const Update& update, const std::vector<Value>& values) {
