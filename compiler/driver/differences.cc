@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <random>
 
 #include "compiler/base/error.h"
@@ -120,8 +121,9 @@ class Lines {
         const double weight = (is_loss ? 1 : get(weights->second, at).real) / (2 * step);
         const double high = get(ahead.at(result.name), at).real;
         const double low = get(behind.at(result.name), at).real;
-        if (high != low) slope.total += weight * (high - low);
-        if (!std::isinf(high)) slope.magnitude += std::abs(weight * high);
+        if (weight == 0) continue;
+        slope.total += weight * (high - low);
+        slope.magnitude += std::abs(weight * high);
       }
     }
     return slope;
@@ -152,6 +154,35 @@ Arrays off_the_grid(Arrays arguments, std::mt19937_64& random) {
   return arguments;
 }
 
+// A result's cell that is not finite has no slope, so its cotangent becomes 0. Says whether there is one.
+bool mute_singular_cells(const Function& primal, Arrays& arguments) {
+  bool is_singular = false;
+  for (const auto& [name, array] : interpret::run(in_f64(primal), arguments)) {
+    const auto weights = arguments.find("d_" + name);
+    for (int64_t at = 0; at < element_count(array); ++at) {
+      if (std::isfinite(get(array, at).real)) continue;
+      is_singular = true;
+      if (weights != arguments.end()) set(weights->second, at, {});
+    }
+  }
+  return is_singular;
+}
+
+// A kink or a steep bend within one step spoils that step, but not a shorter one.
+std::optional<double> other_slope(const std::function<Sum(double step)>& measure, const Sum& derived) {
+  Sum measured;
+  for (const double step : kSteps) {
+    measured = measure(step);
+    const double allowed = kTolerance * derived.magnitude + kNoise * measured.magnitude;
+    if (!std::isfinite(measured.total) || std::abs(measured.total - derived.total) <= allowed)
+      return std::nullopt;
+  }
+  // Nor is the shortest a witness, if doubling it moves its slope by more than it misses.
+  const double unsteadiness = std::abs(measure(2 * kSteps.back()).total - measured.total);
+  if (unsteadiness > std::abs(measured.total - derived.total)) return std::nullopt;
+  return measured.total;
+}
+
 }  // namespace
 
 std::optional<std::string> obstacle_to_differences(const Function& primal) {
@@ -163,9 +194,10 @@ std::optional<std::string> obstacle_to_differences(const Function& primal) {
 }
 
 std::optional<std::string> difference_from_slopes(const Function& gradient, const Function& primal,
-                                                  const Arrays& arguments, uint64_t seed) {
+                                                  const Arrays& arguments, uint64_t seed) try {
   std::mt19937_64 random(seed);
-  const Arrays point = off_the_grid(arguments, random);
+  Arrays point = off_the_grid(arguments, random);
+  const bool is_singular = mute_singular_cells(primal, point);
   const Arrays found = interpret::run(in_f64(gradient), point);
   const Lines lines(primal, point);
   const size_t passed_on = gradient.parameters.size() == primal.parameters.size() ? primal.results.size() : 0;
@@ -178,27 +210,17 @@ std::optional<std::string> difference_from_slopes(const Function& gradient, cons
       direction[at] = 2 * std::generate_canonical<double, 53>(random) - 1;
       derived.add(direction[at] * get(found.at(result.name), at).real);
     }
-    // A kink or a steep bend within one step spoils that step, but not a shorter one.
-    Sum measured;
-    const auto agrees = [&](double step) {
-      measured = lines.slope(parameter, direction, step);
-      return !std::isfinite(measured.total) ||
-             std::abs(measured.total - derived.total) <=
-                 kTolerance * derived.magnitude + kNoise * measured.magnitude;
-    };
-    try {
-      if (std::ranges::any_of(kSteps, agrees)) continue;
-      // Nor is the shortest a witness, if doubling it moves its slope by more than it misses.
-      const double longer = lines.slope(parameter, direction, 2 * kSteps.back()).total;
-      if (std::abs(longer - measured.total) > std::abs(measured.total - derived.total)) continue;
-    } catch (const UserError&) {
-      continue;  // the primal has no value here: it checks a subscript that the gradient does not need
+    if (is_singular && !std::isfinite(derived.total)) continue;
+    const auto measure = [&](double step) { return lines.slope(parameter, direction, step); };
+    if (const auto measured = other_slope(measure, derived)) {
+      return fmt::format(
+          "'{}' gives the slope {:.9g} along a random direction, but finite differences give {:.9g}",
+          result.name, derived.total, *measured);
     }
-    return fmt::format(
-        "'{}' gives the slope {:.9g} along a random direction, but finite differences give {:.9g}",
-        result.name, derived.total, measured.total);
   }
   return std::nullopt;
+} catch (const UserError&) {
+  return std::nullopt;  // the primal has no value here: it checks a subscript that the gradient does not need
 }
 
 }  // namespace tdslc::driver
